@@ -1,0 +1,1 @@
+"""The four faces of the engine, and what they share."""

@@ -1,0 +1,177 @@
+"""Runs a pup over many rows: a bounded number at once, each paid for once."""
+
+import contextvars
+import queue
+import time
+from collections import Counter
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from tqdm import tqdm
+
+from agentnb.agents.pup import Pup
+from agentnb.agents.pup_answer import PupError
+from agentnb.agents.row_job import Outcome, RowJob
+from agentnb.agents.rows import Answer, Columns, read_rows
+from agentnb.agents.spending import Spending
+from agentnb.engine import scope
+from agentnb.engine.approval import always_allowed, confirm
+from agentnb.engine.errors import SetupError
+from agentnb.models.choose import connect, forget_servers
+from agentnb.tape.choose import ROWS, choose_deck
+
+MAX_CONCURRENCY, FAILURES_IN_A_ROW = 512, 20
+_MISSING = Answer("skipped", error="The input is missing.")
+_NOT_REACHED = Answer("skipped", error="The batch stopped before this row.")
+_Ask = tuple[str, int]
+"""A prompt and, when sampling, which of the identical requests it is."""
+
+
+class Batch:
+    def __init__(
+        self, pup: Pup, data: Any, concurrency: int, executor: Any, max_tokens: int | None, max_cost: float | None
+    ) -> None:
+        if not isinstance(concurrency, int) or not 1 <= concurrency <= MAX_CONCURRENCY:
+            raise SetupError(f"concurrency must be a whole number from 1 to {MAX_CONCURRENCY}, not {concurrency!r}.")
+        if hasattr(executor, "get_executor"):
+            executor = executor.get_executor(pure=False)
+        if executor is not None and not hasattr(executor, "submit"):
+            raise SetupError("executor must be a concurrent.futures executor or a Dask client.")
+        self.pup, self.concurrency, self.executor, self.settings = pup, concurrency, executor, pup.settings()
+        self.stop, self.spending = scope.Stop(), Spending(pup, max_tokens, max_cost)
+        deck = choose_deck(self.settings, ROWS)
+        self.job = RowJob(pup, self.settings, Columns(pup.shape), deck, stop=self.stop, slow_down=self._slow_down)
+        self.index, texts = read_rows(data)
+        self._sampled: Counter[str] = Counter()
+        self.rows = [text and (text, self._count(text)) for text in texts]
+        self.answers: dict[_Ask, Answer] = {}
+        self._pending: dict[Future[Outcome], _Ask] = {}
+        self._finished: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
+        self._allowed, self._slowed, self._failures = float(concurrency), 0.0, 0
+        self._started = self._shown = time.monotonic()
+
+    def _count(self, text: str) -> int:
+        """When sampling, no rows merge. The tape counts these requests only at the end, so a stopped batch resumes."""
+        if not self.settings.get("temperature"):
+            return 0
+        self._sampled[key := self.job.identity(text)] += 1
+        return self._sampled[key] + (self.job.deck.tape.asked[key] if self.job.deck else 0)
+
+    def run(self) -> pd.DataFrame:
+        asks = list(dict.fromkeys(row for row in self.rows if row))
+        self._total = len(asks)
+        threads = ThreadPoolExecutor(self.concurrency, "agentnb-map")
+        try:
+            with scope.progress_area():
+                try:
+                    self._run_all(asks, threads)
+                finally:
+                    self._wind_up()
+                    scope.current().progress("")
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+            answers = [self.answers.get(row, _NOT_REACHED) if row else _MISSING for row in self.rows]
+            self.pup.last_map = result = self.job.columns.table(self.index, answers)
+        if self.job.deck:
+            self.job.deck.tape.asked.update(self._sampled)
+        counts = Counter(answer.status for answer in answers)
+        listed = ", ".join(f"{counts[status]:,} {status}" for status in ("ok", "bailed", "failed", "skipped"))
+        print(f"{len(answers):,} rows: {listed}")
+        return result
+
+    def _run_all(self, asks: list[_Ask], threads: Executor) -> None:
+        self.job.approve = self._settle_approval() if asks else "none"
+        recorded = {ask for ask in asks if self.job.is_recorded(*ask)}
+        new = [ask for ask in asks if ask not in recorded]
+        job, executor = self.job, self.executor or threads
+        if new and not (job.deck and job.deck.replay_only):
+            provider = connect(self.settings).provider
+            self.spending.settle(provider, [text for text, _ in new])
+            job = job if isinstance(executor, ThreadPoolExecutor) else job.portable(provider)
+        else:
+            executor = threads
+        for ask in asks:
+            if ask in recorded and not self.pup.tools:
+                self._take(ask, self.job(*ask))
+            elif ask in recorded:
+                self._submit(threads, self.job, ask)
+        for ask in new:
+            while self.spending.is_limited and not self.spending.has_room(
+                [text for text, _ in (*self._pending.values(), ask)]
+            ):
+                if not self._pending:
+                    raise self.spending.exhausted()
+                self._collect()
+            self._submit(executor, job, ask)
+        while self._pending:
+            self._collect()
+
+    def _settle_approval(self) -> str:
+        """Ask once, here, since nobody can answer from inside a worker."""
+        names = [tool.name for tool in self.pup.tools if tool.requires_confirmation and tool.name not in always_allowed]
+        if names and self.settings.approve == "ask":
+            refusal = f"No row was run, because {', '.join(names)} needs approval. Set AGENTNB_APPROVE=all to allow it."
+            confirm(f"Let the pup call {', '.join(names)} for every row, without asking again?", refusal)
+        return "none" if self.settings.approve == "none" else "all"
+
+    def _submit(self, executor: Executor, job: RowJob, ask: _Ask) -> None:
+        while len(self._pending) >= int(self._allowed):
+            self._collect()
+        # A row on one of this process's threads keeps the caller's scope.
+        work: Any = partial(contextvars.copy_context().run, job) if job is self.job else job
+        future = executor.submit(work, *ask)
+        self._pending[future] = ask
+        future.add_done_callback(self._finished.put)
+
+    def _collect(self) -> None:
+        while True:
+            scope.current().stop.check()
+            with suppress(queue.Empty):
+                future = self._finished.get(timeout=0.5)
+                break
+        try:
+            outcome = future.result()
+        except (Exception, CancelledError) as error:
+            raise PupError(f"The executor could not run a row: {type(error).__name__}: {error}") from None
+        self._take(self._pending.pop(future), outcome)
+
+    def _take(self, ask: _Ask, outcome: Outcome) -> None:
+        self._keep(ask, outcome)
+        if outcome.fatal:
+            forget_servers()
+            raise outcome.fatal
+        self._failures = self._failures + 1 if outcome.answer.status == "failed" else 0
+        if self._failures >= FAILURES_IN_A_ROW:
+            raise PupError(
+                f"{self._failures} rows in a row failed, so the batch stopped. The last said: {outcome.answer.error}"
+            )
+        if outcome.rate_limited:
+            self._slow_down()
+        self._allowed = min(self.concurrency, self._allowed + 0.25 / self._allowed)
+        if (now := time.monotonic()) - self._shown > 0.25:
+            self._shown = now
+            scope.current().progress(
+                tqdm.format_meter(len(self.answers), self._total, now - self._started, 79, unit="row")
+            )
+
+    def _keep(self, ask: _Ask, outcome: Outcome) -> None:
+        if self.job.deck:
+            for entry in outcome.entries:
+                self.job.deck.tape.add(entry)
+        self.answers[ask] = outcome.answer
+        self.spending.add(outcome.usage)
+
+    def _slow_down(self) -> None:
+        """Halve the rows in flight, once for each burst of refusals."""
+        if time.monotonic() - self._slowed > 0.5:
+            self._allowed, self._slowed = max(1.0, self._allowed / 2), time.monotonic()
+
+    def _wind_up(self) -> None:
+        """Close the open requests, and keep whatever finished in the meantime."""
+        self.stop.stop()
+        for future, ask in self._pending.items():
+            if not future.cancel() and future.done() and not future.exception():
+                self._keep(ask, future.result())

@@ -1,0 +1,61 @@
+"""`agentnb test` and `agentnb tape`."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from agentnb.engine.errors import SetupError, require
+from agentnb.notebook.markup import plain
+from agentnb.tape.file import open_tape
+from agentnb.tape.recorder import USED_LOG_VARIABLE
+
+SANITIZE_RULES = Path(__file__).with_name("nbval.cfg")
+
+
+def test(notebooks: list[Path], yes: bool, mode: str = "--nbval", **variables: str) -> int:
+    """Each run gets an empty AGENTNB_HOME, so it passes on the notebook and its tape alone, and stores nothing."""
+    require("nbval", "lab")
+    if missing := [str(notebook) for notebook in notebooks if not notebook.exists()]:
+        raise SetupError(f"There is no notebook {missing[0]}.")
+    with tempfile.TemporaryDirectory() as home:
+        variables |= {"AGENTNB_HOME": home, "AGENTNB_TAPE_MODE": "replay"} | ({"AGENTNB_APPROVE": "all"} if yes else {})
+        options = [
+            mode,
+            "--nbval-current-env",
+            "--nbval-sanitize-with",
+            str(SANITIZE_RULES),
+            "-q",
+            "-p",
+            "no:cacheprovider",
+        ]
+        command = [sys.executable, "-m", "pytest", *options, *map(str, notebooks)]
+        return subprocess.run(command, env=os.environ | variables, check=False).returncode
+
+
+def tape(what: str, file: Path, notebooks: list[Path], yes: bool) -> None:
+    if not file.is_file():
+        raise SetupError(f"There is no tape {file}.")
+    entries = (found := open_tape(file.absolute())).entries()
+    if what == "list":
+        for entry in entries:
+            reply = entry.get("reply", {})
+            calls = [f"{call['name']}({call.get('arguments', '')})" for call in reply.get("calls", ())]
+            said = " ".join([reply.get("text", ""), *calls]) if reply else f"result of {entry['topic']}"
+            print(plain(f"{entry['id']}  {entry['date']}  {entry.get('model', '-')}  {' '.join(said.split())[:80]}"))
+        print(f"{len(entries):,} entries")
+        return
+    if not notebooks:
+        raise SetupError("Name the notebooks whose replies the tape should keep.")
+    with tempfile.TemporaryDirectory() as scratch:
+        log = Path(scratch, "used")
+        if test(notebooks, yes, "--nbval-lax", **{USED_LOG_VARIABLE: str(log)}):
+            raise SetupError(
+                "The notebooks do not replay, so nothing was pruned. If they run the agent's code, add --yes."
+            )
+        unused = {entry["id"] for entry in entries} - set(log.read_text("utf-8").split() if log.exists() else ())
+    if len(unused) == len(entries):
+        raise SetupError(f"Those notebooks use nothing on {file}, so it is left as it is.")
+    found.journal.rewrite(lambda entry: entry["id"] not in unused)
+    print(f"Kept {len(entries) - len(unused):,} entries, and dropped {len(unused):,}.")

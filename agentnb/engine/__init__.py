@@ -1,0 +1,1 @@
+"""The loop and everything it works on. Plain synchronous code that knows no screen, store or server."""

@@ -1,0 +1,1 @@
+"""The embedded model: llama.cpp from a wheel, in a child process."""

@@ -1,0 +1,1 @@
+"""HTTP providers, one file per wire protocol."""

@@ -1,0 +1,205 @@
+"""What the wire protocols share: sending a request, framing the reply, and reporting failures."""
+
+import json
+import time
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from re import match
+from typing import Any
+
+import httpx
+from httpx_sse import EventSource
+
+from agentnb.engine.errors import ModelError, ModelUnavailable
+from agentnb.engine.messages import Json, Message
+from agentnb.engine.model import Capabilities, Reply, Request, Usage
+from agentnb.engine.secrets import protect
+from agentnb.models.endpoints import Endpoint
+from agentnb.models.provider import LLMProvider, Stream
+from agentnb.models.wire.connection import exchange, remote_host
+from agentnb.models.wire.failures import FieldRefused, failure
+
+DONE: Json = {"done": "[DONE]"}
+"""Stands for the terminator of a Chat Completions stream."""
+LOCAL_TIMEOUT, REMOTE_TIMEOUT = 900.0, 300.0
+MAX_REPLY_CHARACTERS = 64_000_000
+
+
+@dataclass(frozen=True, repr=False)
+class Address:
+    """Everything that tells one model on one server from another."""
+
+    name: str
+    model: str
+    endpoint: Endpoint
+    url: str
+    key: str | None = None
+    timeout: float | None = None
+    window: int | None = None
+    api_version: str | None = None
+
+
+class HttpProvider(LLMProvider):
+    """A subclass writes a request's body and reads a reply's events."""
+
+    path = ""
+
+    def __init__(self, address: Address) -> None:
+        self.address, self.endpoint = address, address.endpoint
+        self.name, self.model, self.url = address.name, address.model, address.url
+        self.host = remote_host(address.url)
+        self.timeout = address.timeout or (REMOTE_TIMEOUT if self.host else LOCAL_TIMEOUT)
+        self.refused = {"temperature"} if match(self.endpoint.no_temperature, self.model) else set()
+        self.headers: dict[str, str] = {}
+        if key := address.key:
+            # An Entra ID token, which is a JWT, goes where Azure's own keys do not.
+            header = "authorization" if key.startswith("eyJ") else self.endpoint.key_header
+            self.headers[header] = f"Bearer {key}" if header == "authorization" else key
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    def __setstate__(self, state: Json) -> None:
+        # A worker in another process must hide the key too.
+        protect(state["address"].key)
+        self.__dict__.update(state)
+
+    @abstractmethod
+    def body(self, request: Request) -> Json: ...
+
+    @abstractmethod
+    def read(self, events: Iterable[Json], stream: Stream, body: Json) -> Reply | None:
+        """The reply, or None if the events stop before its end."""
+
+    def capabilities(self) -> Capabilities:
+        return Capabilities(vision=self.endpoint.vision, schema=True, window=self.address.window)
+
+    def cost(self, usage: Usage) -> float | None:
+        from agentnb.models.prices import price
+
+        return price(self.name, usage) if self.host else None
+
+    def complete(self, request: Request, stream: Stream) -> Reply:
+        while True:
+            known = set(self.refused)
+            body = self.adapt(self.body(request), known)
+            stream.sent(body)
+            try:
+                return self._post(body, stream)
+            except FieldRefused as error:
+                if error.field in known:
+                    raise
+                self.refused.add(error.field)
+
+    def adapt(self, body: Json, refused: set[str]) -> Json:
+        """The body without the optional fields that this server has refused."""
+        return {field: value for field, value in body.items() if field not in refused}
+
+    def opaque_of(self, message: Message) -> Json:
+        """What this provider, and no other, asked to have back."""
+        return message.opaque if message.opaque and message.opaque["provider"] == self.name else {}
+
+    def fail(self, status: int, body: Any, headers: Any = None) -> ModelError:
+        variable = next(iter(self.endpoint.key_variables), "AGENTNB_API_KEY")
+        hint = f"Set {variable if self.host else 'AGENTNB_API_KEY'} to a valid key, or pass api_key=."
+        return failure(status, body, headers or {}, self.who, self.model, hint)
+
+    @property
+    def who(self) -> str:
+        return f"{self.endpoint.title} at {self.url}"
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            advice = "Check the address and the network." if self.host else self.how_to_start()
+            raise ModelUnavailable(
+                f"{self.who} cannot be reached ({error}). {advice}", temporary=bool(self.host)
+            ) from None
+        except httpx.TimeoutException:
+            raise ModelError(
+                f"{self.who} sent nothing for {self.timeout:g} seconds. "
+                "If the model is that slow, raise AGENTNB_TIMEOUT."
+            ) from None
+        except httpx.RequestError as error:
+            raise ModelError(f"{self.who} broke off, so the reply is incomplete ({error}).", temporary=True) from None
+
+    def how_to_start(self) -> str:
+        return "Start the server, or correct base_url (AGENTNB_BASE_URL)."
+
+    def _post(self, body: Json, stream: Stream) -> Reply:
+        with self.reaching(), exchange(self.url + self.path, self.headers, body, self.timeout) as response:
+            if response.status_code >= 300:
+                content: Any = response.read().decode(errors="replace")
+                with suppress(ValueError):
+                    content = json.loads(content)
+                raise self.fail(response.status_code, content, response.headers)
+            try:
+                reply = self.read(self._events(response), stream, body)
+            except (ValueError, LookupError, TypeError, AttributeError) as error:
+                raise ModelError(
+                    f"{self.who} sent something that is not a model's reply ({type(error).__name__}: {error}). "
+                    "Check base_url: it often ends in /v1."
+                ) from error
+        if reply is None:
+            raise ModelError(f"{self.who} stopped before the end, so the reply is incomplete.", temporary=True)
+        return reply
+
+    def _events(self, response: httpx.Response) -> Iterator[Json]:
+        size = 0
+        for payload in self._payloads(response):
+            if (size := size + len(payload)) > MAX_REPLY_CHARACTERS:
+                raise ModelError(f"{self.who} sent over 64 MB for one reply. Set max_tokens_per_response.")
+            if payload == "[DONE]":
+                yield DONE
+            elif payload.strip():
+                event = json.loads(payload)
+                if isinstance(event, list) or event.get("error") or "error" in (event.get("type"), event.get("object")):
+                    raise self.fail(200, event)
+                yield event
+
+    def _payloads(self, response: httpx.Response) -> Iterable[str | bytes]:
+        kind = response.headers.get("content-type", "")
+        if "event-stream" in kind:
+            response.stream = _Watched(response.stream, self.timeout)
+            return response.stream.progress(event.data for event in EventSource(response).iter_sse())
+        return _lines(response.iter_bytes()) if "ndjson" in kind else [response.read()]
+
+
+class _Watched(httpx.SyncByteStream):
+    """Ends a stream that has stalled behind keep-alive comments, which the socket's timeout takes for life."""
+
+    def __init__(self, stream: Any, timeout: float) -> None:
+        self._stream, self._timeout, self._alive = stream, timeout, time.monotonic()
+
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self._stream:
+            if time.monotonic() - self._alive > self._timeout:
+                raise httpx.ReadTimeout("stalled")
+            yield chunk
+        # Some servers leave out the blank line that ends the last event.
+        yield b"\n\n"
+
+    def progress(self, payloads: Iterable[str]) -> Iterator[str]:
+        for payload in payloads:
+            yield payload
+            if payload and payload.replace(" ", "") != '{"type":"ping"}':
+                self._alive = time.monotonic()
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Split on line feeds alone. httpx's own splitter also cuts at U+2028, which JSON strings may hold."""
+    parts: list[bytes] = []
+    for chunk in chunks:
+        *whole, rest = chunk.split(b"\n")
+        for line in whole:
+            yield b"".join([*parts, line])
+            parts = []
+        parts.append(rest)
+    yield b"".join(parts)

@@ -1,0 +1,1 @@
+"""The magics, the python tool, the display and the widgets. Only this package imports IPython."""

@@ -1,0 +1,54 @@
+"""Approval in a cell. It shows what code would change, and remembers a yes so that Run All need not ask."""
+
+import textwrap
+from types import ModuleType
+
+from agentnb.engine.approval import Approver, Decision, always_allowed
+from agentnb.engine.messages import Json, ToolCall, digest
+from agentnb.engine.tool import ToolDef
+from agentnb.notebook import python_code
+from agentnb.store.folders import Approvals
+
+
+class CellApprover(Approver):
+    how_to_allow = "Add --yes to the cell, or set AGENTNB_APPROVE=all."
+
+    def __init__(self, policy: str, prompt: str, namespace: Json, remembered: Approvals, already_run: set[str]) -> None:
+        super().__init__(policy)
+        self._prompt, self._namespace, self._remembered, self._already_run = prompt, namespace, remembered, already_run
+        self._by_user = policy == "ask"
+        self.destination = "Its output goes back to the model."
+
+    def _key(self, call: ToolCall) -> str:
+        return digest("python", self._prompt, call.arguments)
+
+    def decide(self, tool: ToolDef, call: ToolCall) -> Decision:
+        if tool.language != "python":
+            return super().decide(tool, call)
+        key, is_contained = self._key(call), not python_code.visibly_writes(call.arguments["code"])
+        asks = self.policy == "ask" and tool.name not in always_allowed
+        is_remembered = asks and is_contained and key not in self._already_run and key in self._remembered
+        decision = Decision(True) if is_remembered else super().decide(tool, call)
+        if decision.allowed:
+            self._already_run.add(key)
+            if self._by_user and is_contained:
+                self._remembered.add(key)
+        return decision
+
+    def describe(self, tool: ToolDef, call: ToolCall) -> str:
+        if tool.language != "python":
+            return f"{super().describe(tool, call)}\n{self.destination}"
+        code = call.arguments["code"]
+        lines = ["The agent wants to run this in your kernel:", textwrap.indent(code, "    ", lambda _: True)]
+        existing = [
+            name
+            for name in sorted(python_code.changed(code))
+            if name in self._namespace and not isinstance(self._namespace[name], ModuleType)
+        ]
+        notes = [
+            existing and f"It would overwrite {', '.join(existing)}.",
+            python_code.visibly_writes(code) and "It may write to files, databases or the network.",
+            self._key(call) in self._already_run and "This code already ran in this kernel.",
+            self.destination,
+        ]
+        return "\n".join([*lines, " ".join(note for note in notes if isinstance(note, str))])

@@ -1,0 +1,137 @@
+"""What can be told about Python code by reading it: the names that it uses, and whether it visibly writes."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from IPython.core.inputtransformer2 import TransformerManager
+
+_WRITERS = re.compile(
+    r"to_(csv|excel|parquet|pickle|sql|feather|hdf|stata|orc|gbq|file|netcdf|zarr|clipboard)|write\w*|sink_\w+|save\w*"
+    r"|dump|tofile|imwrite|imsave|unlink|rmdir|rmtree|removedirs|mkdir|makedirs|touch|chmod|chown|truncate|copyfile|copytree"
+    r"|symlink\w*|execute\w*|commit|read_sql\w*|sql|(insert|update|delete|replace)_(one|many)|upload\w*|put\w*|post|patch|send\w*"
+    r"|urlopen|urlretrieve|connect|system|popen|exec|eval|__import__|getoutput|run_line_magic|run_cell_magic|ExcelWriter|HDFStore"
+)
+_WRITE_IF_GIVEN_A_PATH = ("to_json", "to_html", "to_markdown", "to_latex", "to_xml")
+_OUTWARD_MODULES = {
+    "os",
+    "shutil",
+    "subprocess",
+    "socket",
+    "requests",
+    "httpx",
+    "urllib",
+    "http",
+    "smtplib",
+    "ftplib",
+    "boto3",
+    "pathlib",
+    "Path",
+    "sqlite3",
+    "sqlalchemy",
+}
+_SCOPES = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef)
+_CHANGES_IN_PLACE = {"append", "extend", "insert", "pop", "remove", "clear", "update", "sort", "reverse", "add", "fill"}
+
+
+@lru_cache(maxsize=256)
+def parse(code: str) -> ast.Module:
+    """Code that does not parse cannot run either, so it counts as empty."""
+    try:
+        return ast.parse(TransformerManager().transform_cell(code))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ast.Module([], [])
+
+
+def names(code: str) -> set[str]:
+    return {node.id for node in ast.walk(parse(code)) if isinstance(node, ast.Name)} | bound(code)
+
+
+def bound(code: str) -> set[str]:
+    """The kernel's names that the code assigns, imports or deletes."""
+    return set(_bindings(parse(code)))
+
+
+def _bindings(node: ast.AST) -> Iterator[str]:
+    match node:
+        case (
+            ast.Name(name, ast.Store() | ast.Del())
+            | ast.FunctionDef(name)
+            | ast.AsyncFunctionDef(name)
+            | ast.ClassDef(name)
+        ):
+            yield name
+        case ast.alias(name, alias):
+            yield alias or name.partition(".")[0]
+        case _ if not isinstance(node, _SCOPES):
+            for child in ast.iter_child_nodes(node):
+                yield from _bindings(child)
+
+
+def read_first(code: str) -> set[str]:
+    """The names whose earlier values the code depends on."""
+    needed, made = set[str](), set[str]()
+    for statement in parse(code).body:
+        nodes = list(ast.walk(statement))
+        made_here = {node.arg for node in nodes if isinstance(node, ast.arg)}
+        made_here |= {
+            name for node in nodes if isinstance(node, ast.For | ast.comprehension) for name in _bindings(node.target)
+        }
+        targets = [node.target for node in nodes if isinstance(node, ast.AugAssign)]
+        used = {
+            node.id
+            for node in nodes
+            if isinstance(node, ast.Name) and (isinstance(node.ctx, ast.Load) or node in targets)
+        }
+        needed |= used - made - made_here
+        made.update(_bindings(statement))
+    return needed
+
+
+def changed(code: str) -> set[str]:
+    """The names that the code visibly rebinds or changes in place."""
+    found = bound(code)
+    for node in ast.walk(parse(code)):
+        match node:
+            case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store() | ast.Del()):
+                found.add(_root(node))
+            case ast.Call(ast.Attribute(owner, method), _, keywords):
+                if any(word.arg == "inplace" for word in keywords) or (
+                    method in _CHANGES_IN_PLACE and isinstance(owner, ast.Name)
+                ):
+                    found.add(_root(owner))
+    return found - {""}
+
+
+def _root(node: ast.AST) -> str:
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def visibly_writes(code: str) -> bool:
+    """Whether it seems to reach files, databases or the network. It errs towards yes, and is no sandbox."""
+    for node in ast.walk(parse(code)):
+        match node:
+            case ast.Name(name) | ast.alias(name) | ast.ImportFrom(str(name)) if (
+                name.partition(".")[0] in _OUTWARD_MODULES
+            ):
+                return True
+            case ast.Constant(str(text)) if re.match(r"\w+://", text):
+                return True
+            case ast.Call(ast.Attribute(attr=name) | ast.Name(name), arguments, keywords):
+                if _WRITERS.fullmatch(name) or (
+                    name in _WRITE_IF_GIVEN_A_PATH
+                    and (arguments or any(word.arg in ("buf", "path_or_buf") for word in keywords))
+                ):
+                    return True
+                modes = [
+                    *arguments[isinstance(node.func, ast.Name) :][:2],
+                    *(word.value for word in keywords if word.arg == "mode"),
+                ]
+                if name == "open" and not all(
+                    isinstance(mode, ast.Constant) and mode.value in ("r", "rb", "rt") for mode in modes
+                ):
+                    return True
+    return False

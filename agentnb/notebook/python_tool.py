@@ -1,0 +1,149 @@
+"""The `python` tool: runs approved code in the user's namespace, and tells the model what it showed."""
+
+import ast
+import importlib
+import linecache
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TextIO
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.display import display
+
+from agentnb.engine.messages import Image, Json, clip
+from agentnb.engine.secrets import protect_environment
+from agentnb.engine.tool import ToolDef, ToolResult, as_text
+from agentnb.notebook import python_code, slips
+from agentnb.notebook.outputs import Outputs, intercepted
+from agentnb.notebook.variables import is_a
+
+MAX_RESULT_CHARACTERS, MAX_SHOWN_CHARACTERS, MAX_IMAGES = 8000, 200_000, 4
+_FILE = "<agent>"
+_USUAL_MODULES = {"pd": "pandas", "np": "numpy", "plt": "matplotlib.pyplot"}
+_PARAMETERS = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
+_DESCRIPTION = "Run Python in the user's live kernel. You get what it prints and its last value; plots go to the user."
+
+
+def python_tool(run: Callable[[str], ToolResult], namespace: Json) -> ToolDef:
+    def convert(arguments: Json) -> Json:
+        if not isinstance(arguments.get("code"), str) or not arguments["code"].strip():
+            raise ValueError("give the code as text, under `code`")
+        return {"code": arguments["code"]}
+
+    def repair(arguments: Json) -> Json:
+        code = arguments.get("code")
+        return {"code": slips.mend(code, namespace)} if isinstance(code, str) else arguments
+
+    return ToolDef("python", _DESCRIPTION, _PARAMETERS, run, True, language="python", convert=convert, repair=repair)
+
+
+class Execution:
+    """One piece of code, run on the kernel's thread."""
+
+    def __init__(self, shell: InteractiveShell, outputs: Outputs) -> None:
+        self.shell, self.outputs = shell, outputs
+        self._told: list[str] = []
+        self._warned: list[str] = []
+        self._images: list[Image] = []
+        self._shown = 0
+        self._last = ""
+
+    def run(self, code: str) -> ToolResult:
+        protect_environment(always=True)
+        self._stderr, failure = sys.stderr, None
+        with intercepted(self._write, self._show):
+            try:
+                self._execute(code)
+            except (Exception, SystemExit) as error:
+                failure = error
+            finally:
+                self._flush_figures(keep=failure is None)
+        if self._shown > MAX_SHOWN_CHARACTERS:
+            self.outputs.write(
+                sys.stdout, f"\n[... {self._shown - MAX_SHOWN_CHARACTERS:,} characters left out ...]\n{self._last}"
+            )
+            self._told.append(f"\n{self._last}")
+        text = clip("".join(self._told).strip("\n").rstrip(), MAX_RESULT_CHARACTERS)
+        if failure is not None:
+            cause = clip(_cause(failure), 1000)
+            advice = slips.advice(failure, code, self.shell.user_ns)
+            return ToolResult(
+                "\n".join(filter(None, [text, _where(failure), cause, advice])), "error", key=f"{text}\n{cause}"
+            )
+        # Warnings differ between machines, so the tape does not compare them.
+        told = text or clip("".join(self._warned).strip(), 1000) or "The code ran, and printed nothing."
+        return ToolResult(told, images=tuple(self._images[:MAX_IMAGES]), key=text)
+
+    def _execute(self, code: str) -> None:
+        namespace, source = self.shell.user_ns, self.shell.transform_cell(code)
+        linecache.cache[_FILE] = (len(source), None, source.splitlines(keepends=True), _FILE)
+        tree = ast.parse(source, _FILE)
+        for name in python_code.read_first(code) & _USUAL_MODULES.keys() - namespace.keys():
+            namespace[name] = importlib.import_module(_USUAL_MODULES[name])
+        last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+        exec(compile(tree, _FILE, "exec"), namespace)
+        if isinstance(last, ast.Expr):
+            value = eval(compile(ast.Expression(last.value), _FILE, "eval"), namespace)
+            if not source.rstrip().endswith(";"):
+                self._show_value(value)
+
+    def _show_value(self, value: Any) -> None:
+        parts = (
+            list(value.flat)
+            if is_a(value, "numpy", "ndarray") and value.size < 100
+            else value
+            if isinstance(value, list | tuple)
+            else [value]
+        )
+        if value is None or any(type(part).__module__.startswith(("matplotlib.", "seaborn.")) for part in parts[:100]):
+            return
+        if is_a(value, "pandas", "DataFrame", "Series"):
+            sys.stdout.flush()
+            told = list(self._told)
+            display(value)
+            self._told = [*told, as_text(value) + "\n"]
+        else:
+            display(value.item() if is_a(value, "numpy", "number", "bool_") else value)
+
+    def _flush_figures(self, *, keep: bool) -> None:
+        """The figures of code that failed are half drawn, and the next try draws them again."""
+        if "matplotlib.pyplot" not in sys.modules or "matplotlib_inline.backend_inline" not in sys.modules:
+            return
+        if not keep:
+            sys.modules["matplotlib.pyplot"].close("all")
+        with suppress(Exception):
+            sys.modules["matplotlib_inline.backend_inline"].flush_figures()
+
+    def _write(self, stream: TextIO, text: str) -> None:
+        room = MAX_SHOWN_CHARACTERS - self._shown
+        self._shown += len(text)
+        if room > 0:
+            self.outputs.write(stream, text[:room])
+            (self._warned if stream is self._stderr else self._told).append(text[:room])
+        self._last = (self._last + text[max(room, 0) :])[-1000:]
+
+    def _show(self, data: Json, metadata: Json | None) -> None:
+        self.outputs.show(data, metadata)
+        kind = next((kind for kind in ("image/png", "image/jpeg") if kind in data), None)
+        if kind:
+            picture = data[kind]
+            self._images.append(
+                Image.from_bytes(picture, kind)
+                if isinstance(picture, bytes)
+                else Image(f"data:{kind};base64,{picture.strip()}")
+            )
+        text = "[A plot is now shown to the user.]" if kind else data.get("text/markdown") or data.get("text/plain", "")
+        self._told.append(f"{text}\n")
+
+
+def _where(error: BaseException) -> str:
+    lines = [frame.line for frame in traceback.extract_tb(error.__traceback__) if frame.filename == _FILE]
+    return f"This line failed: {lines[-1]}" if lines else ""
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, SyntaxError):
+        return f"SyntaxError: {error.msg}, in this line: {(error.text or '').strip()}"
+    return f"{type(error).__name__}: {error}"

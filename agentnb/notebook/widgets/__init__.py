@@ -1,0 +1,1 @@
+"""Widgets. They add controls; answers and traces stay static outputs."""

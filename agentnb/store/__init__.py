@@ -1,0 +1,1 @@
+"""Stored data: one SQLite database, session logs, and what the user has approved."""

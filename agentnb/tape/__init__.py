@@ -1,0 +1,1 @@
+"""The tape: model replies, keyed by hashes of what the model was given."""

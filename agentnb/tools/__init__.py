@@ -1,0 +1,1 @@
+"""Tools: how a function becomes one, and a file for each built-in."""
