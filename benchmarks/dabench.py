@@ -110,12 +110,12 @@ def ask_smolagents(prompt, table, options):
     return answer, [(count, 0) for count in counts], [answer]
 
 
-def choose(folder, level, half):
+def choose(folder, level, half, sample):
     questions = [json.loads(line) for line in (folder / "questions.jsonl").read_text("utf-8").splitlines()]
     tuning = sorted({question["table"] for question in questions})[::2]
     chosen = [question for question in questions if question["level"] == level]
     if level != "easy":
-        chosen = sorted(random.Random(0).sample(chosen, 20), key=lambda question: question["id"])
+        chosen = sorted(random.Random(0).sample(chosen, min(sample, len(chosen))), key=lambda question: question["id"])
     for question in chosen:
         question["half"] = "tuning" if question["table"] in tuning else "held-out"
     return [question for question in chosen if half in (None, question["half"])]
@@ -144,13 +144,14 @@ def main():
     parser.add_argument("--model", required=True)
     parser.add_argument("--base-url", help="an Ollama, which the bare loop and smolagents need")
     parser.add_argument("--level", default="easy", choices=["easy", "medium", "hard"])
+    parser.add_argument("--sample", type=int, default=20, help="how many medium or hard questions to draw")
     parser.add_argument("--half", choices=["tuning", "held-out"])
     parser.add_argument("--arms", nargs="+", default=["agentnb", "bare"], choices=["agentnb", "bare", "smolagents"])
     parser.add_argument("--peers", help="the Python of the peers' environment")
     parser.add_argument("--log", type=argparse.FileType("w"), help="write each transcript here")
     options = parser.parse_args()
     folder = options.data.resolve()
-    questions = choose(folder, options.level, options.half)
+    questions = choose(folder, options.level, options.half, options.sample)
     twelve = {question["id"] for question in questions[::2][:12]}
     os.environ["MPLBACKEND"] = "agg"
     for arm in options.arms:

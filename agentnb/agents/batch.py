@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -121,8 +120,8 @@ class Batch:
         while len(self._pending) >= int(self._allowed):
             self._collect()
         # A row on one of this process's threads keeps the caller's scope.
-        work: Any = partial(contextvars.copy_context().run, job) if job is self.job else job
-        future = executor.submit(work, *ask)
+        inherited: Any = contextvars.copy_context().run
+        future = executor.submit(inherited, job, *ask) if job is self.job else executor.submit(job, *ask)
         self._pending[future] = ask
         future.add_done_callback(self._finished.put)
 

@@ -44,7 +44,9 @@ def ask(request: Request, tool: ToolDef, complete: Complete) -> Reply:
         return "\n".join([*blocks, *([calls_as_text(rest)] if rest else [])])
 
     def write_result(message: Message) -> str:
-        return f"Output:\n{message.text}" if message.name == tool.name else result_as_text(message)
+        if message.name != tool.name:
+            return result_as_text(message)
+        return f"{message.text}\nWrite the corrected code." if message.status == "error" else f"Output:\n{message.text}"
 
     plain = as_plain(request, _INSTRUCTIONS + _other_tools(others), write_calls, write_result)
     plain = replace(plain, messages=[*_EXAMPLE, *plain.messages])

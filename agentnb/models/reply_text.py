@@ -18,7 +18,7 @@ def split_reasoning(text: str) -> tuple[str, str]:
     if text.lstrip().startswith(_OPEN):
         reasoning, _, answer = text.lstrip().removeprefix(_OPEN).partition(_CLOSE)
         return reasoning.strip(), answer.lstrip()
-    if _CLOSE in text and (found := _LONE_CLOSE.search(text)) and _is_lone(text[: found.start()]):
+    if _CLOSE in text and (found := _lone_close(text)):
         return text[: found.start()].strip(), text[found.end() :].lstrip()
     if text.lstrip().startswith(("<|channel|>", "<|start|>")):
         thoughts = [body for channel, body in _HARMONY.findall(text) if channel == "analysis"]
@@ -27,8 +27,11 @@ def split_reasoning(text: str) -> tuple[str, str]:
     return "", text
 
 
-def _is_lone(before: str) -> bool:
-    return _OPEN not in before and before.count("```") % 2 == 0 and not before.lstrip().startswith(("{", "["))
+def _lone_close(text: str) -> re.Match[str] | None:
+    found = _LONE_CLOSE.search(text)
+    before = text[: found.start()] if found else ""
+    is_quoted = _OPEN in before or before.count("```") % 2 or before.lstrip().startswith(("{", "["))
+    return None if is_quoted else found
 
 
 class LiveText:
@@ -41,7 +44,7 @@ class LiveText:
         self._state = "held" if silent else "start"
         self._waiting = ""
         self._shown: list[str] = []
-        self.has_reasoned = False
+        self._may_reason = True
 
     @property
     def has_shown(self) -> bool:
@@ -52,7 +55,6 @@ class LiveText:
 
     def reasoning(self, piece: str) -> None:
         if piece:
-            self.has_reasoned = True
             self._emit(ReasoningDelta(redact(piece)))
 
     def text(self, piece: str) -> None:
@@ -63,8 +65,8 @@ class LiveText:
 
     def _in_start(self) -> bool:
         self._waiting = start = self._waiting.lstrip()
-        if start.startswith(_OPEN):
-            self._state, self._waiting = "thought", start.removeprefix(_OPEN)
+        if self._may_reason and start.startswith(_OPEN):
+            self._state, self._waiting, self._may_reason = "thought", start.removeprefix(_OPEN), False
         elif start.startswith(self._openers):
             self._state = "held"
         elif any(opener.startswith(start) for opener in (_OPEN, *self._openers)):
@@ -83,12 +85,13 @@ class LiveText:
         return bool(closed)
 
     def _in_answer(self) -> bool:
-        if _CLOSE in self._waiting and not self.has_reasoned:
-            reasoning, answer = split_reasoning("".join(self._shown) + self._waiting)
-            if reasoning:
-                self._show(self._waiting.partition(_CLOSE)[0])
+        if self._may_reason and _CLOSE in self._waiting:
+            shown = "".join(self._shown)
+            if close := _lone_close(shown + self._waiting):
+                self._show(self._waiting[: close.start() - len(shown)])
                 self._emit(TextWasReasoning())
-                self._state, self._waiting, self._shown, self.has_reasoned = "start", answer, [], True
+                self._waiting = self._waiting[close.end() - len(shown) :]
+                self._state, self._shown, self._may_reason = "start", [], False
                 return True
         if starts := [at for marker in self._markers if (at := self._waiting.find(marker)) >= 0]:
             self._show(self._waiting[: min(starts)])

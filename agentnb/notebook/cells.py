@@ -32,7 +32,7 @@ class Cells:
         self.failure: tuple[str, BaseException] | None = None
         self.gone: set[str] = set()
         """Cells that were deleted, or that no longer call the agent."""
-        self.when_idle: deque[Callable[[], None]] = deque()
+        self.when_idle: deque[Callable[[], object]] = deque()
         self._raw, self._asked, self._depth = "", 0, 0
         # The cells that ran before the extension was loaded can be attached too.
         self.sources.extend(source for source in getattr(shell.history_manager, "input_hist_raw", [])[1:-1] if source)

@@ -1,7 +1,6 @@
 """The `python` tool: runs approved code in the user's namespace, and tells the model what it showed."""
 
 import ast
-import importlib
 import linecache
 import sys
 import traceback
@@ -15,13 +14,12 @@ from IPython.display import display
 from agentnb.engine.messages import Image, Json, clip
 from agentnb.engine.secrets import protect_environment
 from agentnb.engine.tool import ToolDef, ToolResult, as_text
-from agentnb.notebook import python_code, slips
+from agentnb.notebook import advice, slips
 from agentnb.notebook.outputs import Outputs, intercepted
 from agentnb.notebook.variables import is_a
 
 MAX_RESULT_CHARACTERS, MAX_SHOWN_CHARACTERS, MAX_IMAGES = 8000, 200_000, 4
 _FILE = "<agent>"
-_USUAL_MODULES = {"pd": "pandas", "np": "numpy", "plt": "matplotlib.pyplot"}
 _PARAMETERS = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
 _DESCRIPTION = "Run Python in the user's live kernel. You get what it prints and its last value; plots go to the user."
 
@@ -52,6 +50,8 @@ class Execution:
 
     def run(self, code: str) -> ToolResult:
         protect_environment(always=True)
+        if warning := advice.lossy_conversion(code, self.shell.user_ns):
+            return ToolResult(warning, "error", key="lossy conversion")
         self._stderr, failure = sys.stderr, None
         with intercepted(self._write, self._show):
             try:
@@ -68,9 +68,12 @@ class Execution:
         text = clip("".join(self._told).strip("\n").rstrip(), MAX_RESULT_CHARACTERS)
         if failure is not None:
             cause = clip(_cause(failure), 1000)
-            advice = slips.advice(failure, code, self.shell.user_ns)
+            line = _failed_line(failure)
+            hint = advice.advice(failure, line, code, self.shell.user_ns)
             return ToolResult(
-                "\n".join(filter(None, [text, _where(failure), cause, advice])), "error", key=f"{text}\n{cause}"
+                "\n".join(filter(None, [text, line and f"This line failed: {line}", cause, hint])),
+                "error",
+                key=f"{text}\n{cause}",
             )
         # Warnings differ between machines, so the tape does not compare them.
         told = text or clip("".join(self._warned).strip(), 1000) or "The code ran, and printed nothing."
@@ -80,8 +83,6 @@ class Execution:
         namespace, source = self.shell.user_ns, self.shell.transform_cell(code)
         linecache.cache[_FILE] = (len(source), None, source.splitlines(keepends=True), _FILE)
         tree = ast.parse(source, _FILE)
-        for name in python_code.read_first(code) & _USUAL_MODULES.keys() - namespace.keys():
-            namespace[name] = importlib.import_module(_USUAL_MODULES[name])
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
         exec(compile(tree, _FILE, "exec"), namespace)
         if isinstance(last, ast.Expr):
@@ -138,9 +139,9 @@ class Execution:
         self._told.append(f"{text}\n")
 
 
-def _where(error: BaseException) -> str:
+def _failed_line(error: BaseException) -> str:
     lines = [frame.line for frame in traceback.extract_tb(error.__traceback__) if frame.filename == _FILE]
-    return f"This line failed: {lines[-1]}" if lines else ""
+    return lines[-1] or "" if lines else ""
 
 
 def _cause(error: BaseException) -> str:

@@ -84,6 +84,7 @@ def _remember(key: Any, signature: _Signature) -> _Signature:
 
 def _build(function: Any) -> _Signature:
     import pydantic
+    from pydantic.fields import FieldInfo
     from typing_extensions import TypedDict
 
     target = function.func if isinstance(function, partial) else function
@@ -106,7 +107,7 @@ def _build(function: Any) -> _Signature:
             hint, default = hints.get(key, Any), parameter.default
             if key in described:
                 hint = Annotated[hint, pydantic.Field(description=described[key])]
-            if isinstance(default, pydantic.fields.FieldInfo):
+            if isinstance(default, FieldInfo):
                 fields[key] = Annotated[hint, default]
             elif default is parameter.empty:
                 fields[key] = hint

@@ -47,8 +47,8 @@ class Part(ui.VBox):  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__(layout={"width": "100%", "max_width": "60em"})
-        shell = get_ipython()
-        if shell is None or not hasattr(shell, "kernel"):
+        shell: Any = get_ipython()
+        if not hasattr(shell, "kernel"):
             raise SetupError("Widgets work only in a notebook.")
         shell.extension_manager.load_extension("agentnb")
         loaded = magics.loaded(shell)

@@ -1,0 +1,96 @@
+"""Explains the errors that models misread, from names and types alone."""
+
+import ast
+import difflib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from agentnb.engine.messages import Json
+from agentnb.notebook import python_code
+from agentnb.notebook.variables import is_a
+
+_NOT_NUMBERS = re.compile(
+    r"dtype '?(str|string|object)'? does not support|could not convert|unable to parse string|invalid literal for int|agg function failed|Cannot perform reduction|not supported between instances of 'str'|unsupported operand type.*'str'",
+    re.IGNORECASE,
+)
+_FIRST_NUMBER = r""".str.replace(',', '').str.extract(r'(-?\d+\.?\d*)')[0].astype(float)"""
+
+
+def advice(error: BaseException, line: str, code: str, namespace: Json) -> str:
+    """`line` is the line of `code` that failed."""
+    tables = {
+        name: namespace[name]
+        for name in sorted(python_code.names(code))
+        if is_a(namespace.get(name), "pandas", "DataFrame")
+    }
+    if isinstance(error, FileNotFoundError):
+        return "If the data is among the variables, it is already loaded. Use the variable."
+    if isinstance(error, KeyError) and error.args and isinstance(error.args[0], int):
+        return _by_position(line, namespace)
+    if isinstance(error, KeyError) and error.args:
+        return _nearest_column(str(error.args[0]).removeprefix("Column not found: "), tables)
+    if isinstance(error, NameError) and error.name and any(error.name in table.columns for table in tables.values()):
+        return f"{error.name} is a column, so select it from its DataFrame."
+    if _NOT_NUMBERS.search(str(error)):
+        return "\n".join(_conversions(code, tables))
+    if "NaN" in str(error) or "non-finite" in str(error):
+        return "Drop the rows with missing values first, with dropna(subset=[...])."
+    return ""
+
+
+def _by_position(line: str, namespace: Json) -> str:
+    def fix(found: re.Match[str]) -> str:
+        value = namespace.get(found[1])
+        if is_a(value, "pandas", "DataFrame") and value.shape == (2, 2):
+            return f"{found[1]}.iloc[0, 1]"
+        return f"{found[1]}.iloc[{found[2]}]" if is_a(value, "pandas", "Series", "DataFrame") else found[0]
+
+    fixed = re.sub(r"\b(\w+)\[(-?\d+)\]", fix, line)
+    return "pandas needs .iloc to select by position" + (f". Write this instead:\n{fixed}" if fixed != line else ".")
+
+
+def _nearest_column(wanted: str, tables: Json) -> str:
+    columns = {str(column).strip().lower(): column for table in tables.values() for column in table.columns[:2000]}
+    close = difflib.get_close_matches(wanted.strip().lower(), columns, 1)
+    if close and columns[close[0]] != wanted:
+        return f"There is no column {wanted!r}. Write {columns[close[0]]!r} instead."
+    return ""
+
+
+def _conversions(code: str, tables: Json) -> Iterator[str]:
+    named = [node.value for node in ast.walk(python_code.parse(code)) if isinstance(node, ast.Constant)]
+    for name, table in tables.items():
+        for column in dict.fromkeys(named):
+            if isinstance(column, str) and column in table.columns and _holds_numbers(table[column]):
+                yield f"{column!r} holds numbers inside text. Convert it with exactly this line:"
+                yield f"{name}[{column!r}] = {name}[{column!r}]{_FIRST_NUMBER}"
+
+
+def _holds_numbers(column: Any) -> bool:
+    if column.ndim != 1 or column.dtype.kind != "O":
+        return False
+    sample = column.dropna().head(1000).astype(str)
+    return bool(
+        len(sample)
+        and sample.str.fullmatch(r"\s*[$\u20ac\u00a3]?-?\d{1,3}(,\d{3})*\d*(\.\d+)?\s*([%\[(a-zA-Z].*)?").mean() > 0.9
+    )
+
+
+def lossy_conversion(code: str, namespace: Json) -> str:
+    """Why the code should not run as it is: errors='coerce' would silently blank numbers that have text beside them."""
+    for node in ast.walk(python_code.parse(code)):
+        match node:
+            case ast.Call(
+                ast.Attribute(attr="to_numeric"), [ast.Subscript(ast.Name(name), ast.Constant(str(column)))], [_, *_]
+            ):
+                table = namespace.get(name)
+                if is_a(table, "pandas", "DataFrame") and column in table.columns and _holds_numbers(table[column]):
+                    import pandas as pd
+
+                    sample = table[column].dropna().head(1000)
+                    if pd.to_numeric(sample, errors="coerce").isna().mean() > 0.1:
+                        return "\n".join(
+                            ["Not run: pd.to_numeric would lose many values.", *_conversions(code, {name: table})]
+                        )
+    return ""
