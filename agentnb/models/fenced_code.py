@@ -15,19 +15,21 @@ _INSTRUCTIONS = (
     "To run code, reply with one ```python block that prints what you need. You then get its output. "
     "Once you have it, answer in words, with no code."
 )
-_EXAMPLE = [
-    Message(
-        "user",
-        "Variables:\npets: DataFrame, 9 rows; columns: "
-        "'kind' (text), 'weight kg' (float)\n\nHow heavy is the heaviest cat?",
-    ),
-    Message(
-        "assistant",
-        "```python\ncats = pets[pets['kind'] == 'cat']\nprint('heaviest cat:', cats['weight kg'].max())\n```",
-    ),
-    Message("user", "Output:\nheaviest cat: 6.5"),
-    Message("assistant", "The heaviest cat weighs 6.5 kg."),
-]
+# A small model follows a worked exchange far better than a rule, and copies its brevity.
+_EXCHANGES = (
+    "Variables:\npets: DataFrame, 9 rows; columns: 'kind' (text), 'age' (int), 'weight kg' (float)\n\n"
+    "How heavy is the heaviest cat?",
+    "```python\nprint('heaviest:', pets.loc[pets['kind'] == 'cat', 'weight kg'].max())\n```",
+    "Output:\nheaviest: 6.5",
+    "The heaviest cat weighs 6.5 kg.",
+    "Is age linked to weight? Reply as r=VALUE; verdict=linked or not linked",
+    "```python\nrows = pets.dropna(subset=['age', 'weight kg'])\nr, p = stats.pearsonr(rows['age'], "
+    "rows['weight kg'])\n"
+    "print('r:', round(r, 2), 'p:', p, 'verdict:', 'linked' if p < 0.05 else 'not linked')\n```",
+    "Output:\nr: 0.31 p: 0.42 verdict: not linked",
+    "r=0.31; verdict=not linked",
+)
+_EXAMPLE = [Message("assistant" if at % 2 else "user", text) for at, text in enumerate(_EXCHANGES)]
 _STOP = "```\n\n"
 _BLOCK = re.compile(
     r"^[ \t]*```(?:python|py|python3)[ \t]*\n(.*?)(?:(^[ \t]*```)|\Z)", re.DOTALL | re.MULTILINE | re.IGNORECASE
@@ -39,13 +41,16 @@ def ask(request: Request, tool: ToolDef, complete: Complete) -> Reply:
     others = {other.name: other for other in request.tools if other is not tool}
 
     def write_calls(calls: Sequence[ToolCall]) -> str:
-        blocks = [f"```python\n{call.arguments.get(field, '')}\n```" for call in calls if call.name == tool.name]
+        codes = [call.arguments.get(field) for call in calls if call.name == tool.name]
+        blocks = [f"```python\n{code}\n```" if code else "I wrote too much." for code in codes]
         rest = [call for call in calls if call.name != tool.name]
         return "\n".join([*blocks, *([calls_as_text(rest)] if rest else [])])
 
     def write_result(message: Message) -> str:
         if message.name != tool.name:
             return result_as_text(message)
+        if message.key == "unreadable":
+            return "That was cut off, and not run. Write much shorter code, with no comments."
         return f"{message.text}\nWrite the corrected code." if message.status == "error" else f"Output:\n{message.text}"
 
     plain = as_plain(request, _INSTRUCTIONS + _other_tools(others), write_calls, write_result)

@@ -11,7 +11,8 @@ from agentnb.notebook import python_code
 from agentnb.notebook.variables import is_a
 
 _NOT_NUMBERS = re.compile(
-    r"dtype '?(str|string|object)'? does not support|could not convert|unable to parse string|invalid literal for int|agg function failed|Cannot perform reduction|not supported between instances of 'str'|unsupported operand type.*'str'",
+    r"dtype '?(str|string|object)'? does not support|could not convert|unable to parse string|invalid literal for int"
+    r"|agg function failed|cannot perform reduction|between instances of 'str'|unsupported operand type.*'str'",
     re.IGNORECASE,
 )
 _FIRST_NUMBER = r""".str.replace(',', '').str.extract(r'(-?\d+\.?\d*)')[0].astype(float)"""

@@ -96,7 +96,11 @@ class View:
             # What a built-in read from the store grows between runs. It stays in the trace, out of the saved output.
             told = "" if result.key in ("read", "scheduled", "deleted", "cancelled") else clip(result.text, 4000)
             summary = f"{call.name}{ending}" + (f": {_gist(str(given))}" if call.arguments else "")
-            self._show_step(summary, code_block(str(given)) * bool(call.arguments) + code_block(told), told)
+            self._show_step(
+                summary,
+                code_block(str(given)) * bool(call.arguments) + code_block(told),
+                f"{given}\n{told}" if call.arguments else told,
+            )
             for media_type, data in filter(None, (image.inline() for image in result.images)):
                 self.outputs.show({media_type: data, "text/plain": "<image>"}, {media_type: {"height": 160}})
         elif ending:

@@ -76,6 +76,8 @@ class Recorder:
         self._held: list[tuple[Json, int]] = []
         self._kept: list[tuple[Json, int]] = []
         self._request: Json = {}
+        # Entries are dated by the start of their turn, so what the turn itself stores counts as stored after them.
+        self._started = time.time()
 
     def replay(self) -> Reply | None:
         self._request = request = self._describe()
@@ -169,7 +171,7 @@ class Recorder:
         return {"key": key, "topic": topic, "parts": {name: value[:6] for name, value in parts.items()}}
 
     def _entry(self, request: Json) -> Json:
-        now = time.time()
+        now = self._started
         entry = {**request, "id": os.urandom(6).hex(), "at": now, "date": time.strftime("%Y-%m-%d", time.gmtime(now))}
         return entry | {"project": digest(self.project)} if self.project else entry
 

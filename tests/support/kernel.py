@@ -90,7 +90,9 @@ class Kernel:
                 continue
             if message["parent_header"].get("msg_id") == request and _apply(cell, message):
                 break
-        cell.reply = self.client.get_shell_msg(timeout=30)["content"]
+        while (reply := self.client.get_shell_msg(timeout=30))["parent_header"]["msg_id"] != request:
+            pass
+        cell.reply = reply["content"]
         return cell
 
     def must(self, code, **options):

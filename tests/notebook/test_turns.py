@@ -1,0 +1,135 @@
+"""Rerunning, editing, undoing and proposing."""
+
+import pytest
+
+from agentnb.notebook import python_code
+from tests.support.server import python
+
+
+def prompts(model):
+    return [
+        message["content"].rpartition("\n")[2]
+        for message in model.requests[-1]["messages"]
+        if message["role"] == "user"
+    ]
+
+
+def test_a_rerun_replaces_its_turn_and_a_deleted_cells_turn_goes(kernel, model):
+    model.script = lambda _: "Fine."
+    for name in "abcd":
+        kernel.must(f"%%agent\n{name}", cell_id=name)
+    kernel.must("%%agent\nb, edited", cell_id="b")
+    assert prompts(model) == ["a", "b, edited"]
+    kernel.must("1 + 1", cell_id="d", deleted=["a"])
+    kernel.must("%%agent\ne")
+    kernel.must("%%agent\ne")
+    assert prompts(model) == ["b, edited", "c", "e", "e"]
+    kernel.must("%agent forget 2\ntable = %agent history")
+    assert kernel.value("table.prompt.tolist()") == ["b, edited", "e", "e"]
+    kernel.must("%agent reset")
+    kernel.must("%%agent\nf")
+    assert prompts(model) == ["f"]
+
+
+def test_only_a_named_session_outlasts_the_kernel(model, kernels):
+    model.script = lambda _: "Fine."
+    first, second = kernels(), kernels()
+    first.must("%%agent --session work\nkept")
+    first.must("%%agent\nlost")
+    second.must("%%agent\nnew")
+    assert prompts(model) == ["new"]
+    second.must("%%agent --session work\nagain")
+    assert prompts(model) == ["kept", "again"]
+
+
+def test_undo_restores_what_the_code_changed_and_names_what_it_leaves(kernel, model):
+    kernel.must("""import pandas as pd, numpy as np, sqlite3
+table = alias = pd.DataFrame({'a': [1.0, None]}); series = pd.Series([1]); grid = np.zeros(2); items = [1]
+count = gone = mine = 1; edited = pd.DataFrame({'a': [1]}); link = sqlite3.connect(':memory:')""")
+    code = """table.loc[0, 'a'] = 9; table['b'] = 2; table.dropna(inplace=True)
+series[0] = 5; grid += 1; items.append(2)
+count = 2; del gone; made = 3; mine = 2; edited['a'] = 2; link.execute('create table t (a)')"""
+    model.will(python(code), "Done.", "Fine.")
+    kernel.must("%%agent --yes\nChange everything")
+    kernel.must("mine = 7; edited.loc[0, 'a'] = 7")
+    assert kernel.must("%agent undo").text.splitlines()[1:] == [
+        "Restored: count, gone, grid, items, series, table.",
+        "Removed: made.",
+        "Left, because you changed them since: edited, mine.",
+        "Left, because they could not be copied: link.",
+        "What the code wrote to files, databases or the network is not undone.",
+    ]
+    assert kernel.value(
+        "[alias.equals(pd.DataFrame({'a': [1.0, None]})), alias is table, series.tolist(), grid.tolist()]"
+    ) == [True, True, [1], [0, 0]]
+    assert kernel.value("[items, count, gone, mine, edited.a.tolist(), 'made' in dir()]") == [[1], 1, 1, 7, [7], False]
+    kernel.must("%%agent\nNext")
+    assert prompts(model) == ["Next"]
+
+
+def test_undo_goes_back_several_runs(kernel, model):
+    kernel.must("items = [0]")
+    model.will(python("items.append(1)"), "Done.", python("items = items + [2]"), "Done.")
+    kernel.must("%%agent --yes\nOne")
+    kernel.must("%%agent --yes\nTwo")
+    assert [kernel.must("%agent undo") and kernel.value("items") for _ in range(2)] == [[0, 1], [0]]
+    assert "no run" in kernel.run("%agent undo").text
+
+
+def test_retry_asks_anew_from_the_same_starting_point(kernel, model):
+    kernel.must("n = 1")
+    model.will(python("n += 1"), "First.", python("n += 10"), "Second.")
+    kernel.must("%%agent --yes\nAdd")
+    assert "Second." in kernel.must("%agent retry").text
+    assert kernel.value("n") == 11 and prompts(model) == ["Add"]
+
+
+def test_propose_runs_nothing_and_code_offers_what_worked(kernel, model):
+    model.will(python("made = 1"), python("1 / 0"), python("good = 1"), "Done.")
+    cell = kernel.must("%%agent --propose\nMake it")
+    assert cell.inserted == ["made = 1"] and "made = 1" in cell.text and kernel.value("'made' in dir()") is False
+    kernel.must("%%agent --yes\nTry")
+    assert "ZeroDivisionError" in model.last_said(2) and kernel.must("%agent code").inserted == ["good = 1"]
+
+
+def test_fix_sends_the_failing_cell_and_proposes_another(kernel, model):
+    kernel.run("prices = {'tea': 2}\nprices['tee']")
+    kernel.must("1 + 1")
+    model.will("Use this:\n```python\nprices['tea']\n```")
+    assert kernel.must("%agent fix").inserted == ["prices['tea']"]
+    assert "prices['tee']" in model.last_said() and "KeyError: 'tee'" in model.last_said()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "df.to_csv('a')",
+        "df.to_json('a')",
+        "open('a', 'w')",
+        "open('a', mode)",
+        "p.open('a')",
+        "plt.savefig('a')",
+        "import requests",
+        "from os import remove",
+        "!ls",
+        "c.execute('x')",
+        "pd.read_csv('https://x')",
+        "eval(s)",
+    ],
+)
+def test_code_that_visibly_writes(code):
+    assert python_code.visibly_writes(code)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "df.rename(columns=str.lower).to_dict()",
+        "df.to_json()",
+        "open('a').read()",
+        "pd.read_csv('a.csv')",
+        "df.replace(1, 2).copy()",
+    ],
+)
+def test_code_that_does_not(code):
+    assert not python_code.visibly_writes(code)
