@@ -3,7 +3,9 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
+import platformdirs
 import pytest
 from hypothesis import settings as hypothesis
 
@@ -17,6 +19,7 @@ from tests.support.server import Server
 hypothesis.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.load_profile("seeded")
 _FOREIGN = ("AGENTNB_", "OLLAMA_", "OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_", "SEARXNG_", "TAVILY_", "MEMORY_FILE")
+_MODELS = Path(os.environ.get("AGENTNB_HOME") or platformdirs.user_data_dir("agentnb", appauthor=False), "models")
 
 
 @pytest.fixture(autouse=True)
@@ -104,3 +107,12 @@ def redis_url(tmp_path):
         wait_until(lambda: is_listening(port))
         yield f"redis://127.0.0.1:{port}/0"
         process.terminate()
+
+
+@pytest.fixture
+def real_models(home, monkeypatch):
+    """Share the user's own downloaded models, so that each test does not convert them again."""
+    _MODELS.mkdir(parents=True, exist_ok=True)
+    home.mkdir(exist_ok=True)
+    (home / "models").symlink_to(_MODELS)
+    monkeypatch.setenv("AGENTNB_MAX_TOKENS_PER_RESPONSE", "400")

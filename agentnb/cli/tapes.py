@@ -15,23 +15,28 @@ SANITIZE_RULES = Path(__file__).with_name("nbval.cfg")
 
 
 def test(notebooks: list[Path], yes: bool, mode: str = "--nbval", **variables: str) -> int:
-    """Each run gets an empty AGENTNB_HOME, so it passes on the notebook and its tape alone, and stores nothing."""
+    """Each notebook gets an empty AGENTNB_HOME, so it passes on its tape alone, and stores nothing."""
     require("nbval", "lab")
-    if missing := [str(notebook) for notebook in notebooks if not notebook.exists()]:
-        raise SetupError(f"There is no notebook {missing[0]}.")
-    with tempfile.TemporaryDirectory() as home:
-        variables |= {"AGENTNB_HOME": home, "AGENTNB_TAPE_MODE": "replay"} | ({"AGENTNB_APPROVE": "all"} if yes else {})
-        options = [
-            mode,
-            "--nbval-current-env",
-            "--nbval-sanitize-with",
-            str(SANITIZE_RULES),
-            "-q",
-            "-p",
-            "no:cacheprovider",
-        ]
-        command = [sys.executable, "-m", "pytest", *options, *map(str, notebooks)]
-        return subprocess.run(command, env=os.environ | variables, check=False).returncode
+    files = [file for path in notebooks for file in (sorted(path.glob("*.ipynb")) if path.is_dir() else [path])]
+    if missing := [file for file in files if not file.is_file()] if files else notebooks:
+        raise SetupError(f"There is no notebook at {missing[0]}.")
+    variables |= {"AGENTNB_TAPE_MODE": "replay"} | ({"AGENTNB_APPROVE": "all"} if yes else {})
+    options = [
+        mode,
+        "--nbval-current-env",
+        "--nbval-sanitize-with",
+        str(SANITIZE_RULES),
+        "-q",
+        "-p",
+        "no:cacheprovider",
+    ]
+    failed = False
+    for file in files:
+        print(file, flush=True)
+        with tempfile.TemporaryDirectory() as home:
+            environment = os.environ | variables | {"AGENTNB_HOME": home}
+            failed |= subprocess.call([sys.executable, "-m", "pytest", *options, str(file)], env=environment) != 0
+    return int(failed)
 
 
 def tape(what: str, file: Path, notebooks: list[Path], yes: bool) -> None:

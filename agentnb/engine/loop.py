@@ -11,7 +11,7 @@ from agentnb.engine.context import Context
 from agentnb.engine.errors import ApprovalNeeded, GuardTripped, InvalidAnswer, ModelError
 from agentnb.engine.events import Listener, ModelFailed, ModelFinished, ModelStarted, ToolFinished, ToolStarted
 from agentnb.engine.guards import Meter
-from agentnb.engine.messages import Message, ToolCall, digest, fingerprint
+from agentnb.engine.messages import Message, ToolCall, digest
 from agentnb.engine.model import Model, Reply, Request
 from agentnb.engine.secrets import redact
 from agentnb.engine.session import Session, Turn, unanswered
@@ -129,11 +129,9 @@ class Loop:
         if usable and self.tape:
             self.tape.keep()
         self._count(reply)
-        calls = tuple([self._prepare(call) for call in reply.calls])
+        calls = tuple([self._with_unique_id(call) for call in reply.calls])
         text = reply.text if calls or reply.text.strip() else "(no reply)"
-        # The tape compares what the model wrote, whatever was made of it.
-        key = fingerprint(reply.text, reply.calls) if self.tape else None
-        self.session.add(self.turn, Message("assistant", text, calls=calls, key=key, opaque=reply.opaque))
+        self.session.add(self.turn, Message("assistant", text, calls=calls, opaque=reply.opaque))
         self.emit(ModelFinished(replace(reply, calls=list(calls)), self.step_name, is_answer))
 
     def _count(self, reply: Reply) -> None:
@@ -148,14 +146,12 @@ class Loop:
         context = usage.input_tokens + usage.output_tokens
         self.session.count(self.turn, new + usage.output_tokens, context, len(reply.calls), reply.endpoint)
 
-    def _prepare(self, call: ToolCall) -> ToolCall:
+    def _with_unique_id(self, call: ToolCall) -> ToolCall:
         call_id, taken = call.id, self.session.call_ids
         while not call_id or call_id in taken:
             call_id = f"call_{digest(call_id, len(taken), call.arguments)[:12]}"
         taken.add(call_id)
-        tool = self._tools.get(call.name)
-        arguments = tool.repair(call.arguments) if tool and tool.repair and not call.problem else call.arguments
-        return ToolCall(call.name, arguments, call_id, call.problem)
+        return ToolCall(call.name, call.arguments, call_id, call.problem)
 
     def _correct(self, kind: str, error: Exception, reply: Reply, advice: str) -> None:
         """Tell the model what was wrong with its reply, a bounded number of times."""

@@ -84,11 +84,6 @@ class ToolCall:
     """Why the call cannot run, for the model to read."""
 
 
-def fingerprint(text: str, calls: Sequence[ToolCall]) -> str:
-    """What identifies a reply on a tape. Call ids do not, since servers make them up."""
-    return digest(text, [(call.name, call.arguments) for call in calls])
-
-
 @dataclass
 class Message:
     role: Literal["user", "assistant", "tool"]

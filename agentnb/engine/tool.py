@@ -46,8 +46,8 @@ class ToolDef:
     """Its one argument is code in this language, which a model without native calls writes as a fenced block."""
     convert: Callable[[Json], Json] | None = None
     """Checks the arguments and builds Python values from them, in place of a check against `parameters`."""
-    repair: Callable[[Json], Json] | None = None
-    """Mends a model's usual slips before the call is shown for approval."""
+    mend: Callable[[str], str] | None = None
+    """Mends the usual slips in such a block. A model with native calls never has its code changed."""
 
     def __post_init__(self) -> None:
         if not _LEGAL_NAME.fullmatch(self.name):

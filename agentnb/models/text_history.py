@@ -1,6 +1,6 @@
 """Rewrites a conversation that has tool calls as one of plain, alternating user and assistant messages."""
 
-import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -8,6 +8,12 @@ from typing import Protocol
 from agentnb.engine.messages import Message, ToolCall
 from agentnb.engine.model import Reply, Request
 from agentnb.models.reply_text import LiveText
+from agentnb.models.signatures import source_of
+
+BLOCK = re.compile(
+    r"^[ \t]*```(?:python|py|python3)[ \t]*\n(.*?)(?:(^[ \t]*```)|\Z)", re.DOTALL | re.MULTILINE | re.IGNORECASE
+)
+"""A block of Python: its code, and its closing fence if that came."""
 
 
 class Complete(Protocol):
@@ -16,20 +22,20 @@ class Complete(Protocol):
     ) -> tuple[Reply, LiveText]: ...
 
 
-def calls_as_text(calls: Sequence[ToolCall]) -> str:
-    listed = [{"name": call.name, "arguments": call.arguments} for call in calls]
-    return f"<tool_call>{json.dumps(listed, ensure_ascii=False)}</tool_call>"
+def exchanges(*texts: str) -> list[Message]:
+    """A worked example. A small model follows one far better than a rule, and copies its brevity."""
+    return [Message("assistant" if at % 2 else "user", text) for at, text in enumerate(texts)]
 
 
-def result_as_text(message: Message) -> str:
-    return f"Result of {message.name}:\n{message.text}"
+def as_output(message: Message) -> str:
+    return f"Output:\n{message.text}"
 
 
 def as_plain(
     request: Request,
     instructions: str = "",
-    write_calls: Callable[[Sequence[ToolCall]], str] = calls_as_text,
-    write_result: Callable[[Message], str] = result_as_text,
+    write_calls: Callable[[Sequence[ToolCall]], str] = source_of,
+    write_result: Callable[[Message], str] = as_output,
 ) -> Request:
     messages: list[Message] = []
     for message in request.messages:

@@ -4,10 +4,9 @@ import ast
 import difflib
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from agentnb.engine.messages import Json
-from agentnb.notebook import python_code
+from agentnb.notebook import python_code, slips
 from agentnb.notebook.variables import is_a
 
 _NOT_NUMBERS = re.compile(
@@ -15,7 +14,6 @@ _NOT_NUMBERS = re.compile(
     r"|agg function failed|cannot perform reduction|between instances of 'str'|unsupported operand type.*'str'",
     re.IGNORECASE,
 )
-_FIRST_NUMBER = r""".str.replace(',', '').str.extract(r'(-?\d+\.?\d*)')[0].astype(float)"""
 
 
 def advice(error: BaseException, line: str, code: str, namespace: Json) -> str:
@@ -63,35 +61,5 @@ def _conversions(code: str, tables: Json) -> Iterator[str]:
     named = [node.value for node in ast.walk(python_code.parse(code)) if isinstance(node, ast.Constant)]
     for name, table in tables.items():
         for column in dict.fromkeys(named):
-            if isinstance(column, str) and column in table.columns and _holds_numbers(table[column]):
-                yield f"{column!r} holds numbers inside text. Convert it with exactly this line:"
-                yield f"{name}[{column!r}] = {name}[{column!r}]{_FIRST_NUMBER}"
-
-
-def _holds_numbers(column: Any) -> bool:
-    if column.ndim != 1 or column.dtype.kind != "O":
-        return False
-    sample = column.dropna().head(1000).astype(str)
-    return bool(
-        len(sample)
-        and sample.str.fullmatch(r"\s*[$\u20ac\u00a3]?-?\d{1,3}(,\d{3})*\d*(\.\d+)?\s*([%\[(a-zA-Z].*)?").mean() > 0.9
-    )
-
-
-def lossy_conversion(code: str, namespace: Json) -> str:
-    """Why the code should not run as it is: errors='coerce' would silently blank numbers that have text beside them."""
-    for node in ast.walk(python_code.parse(code)):
-        match node:
-            case ast.Call(
-                ast.Attribute(attr="to_numeric"), [ast.Subscript(ast.Name(name), ast.Constant(str(column)))], [_, *_]
-            ):
-                table = namespace.get(name)
-                if is_a(table, "pandas", "DataFrame") and column in table.columns and _holds_numbers(table[column]):
-                    import pandas as pd
-
-                    sample = table[column].dropna().head(1000)
-                    if pd.to_numeric(sample, errors="coerce").isna().mean() > 0.1:
-                        return "\n".join(
-                            ["Not run: pd.to_numeric would lose many values.", *_conversions(code, {name: table})]
-                        )
-    return ""
+            if conversion := slips.numbers_from_text(name, table, column):
+                yield f"{column!r} is text. Start the code with this line:\n{name}[{column!r}] = {conversion}"

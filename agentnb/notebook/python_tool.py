@@ -30,11 +30,16 @@ def python_tool(run: Callable[[str], ToolResult], namespace: Json) -> ToolDef:
             raise ValueError("give the code as text, under `code`")
         return {"code": arguments["code"]}
 
-    def repair(arguments: Json) -> Json:
-        code = arguments.get("code")
-        return {"code": slips.mend(code, namespace)} if isinstance(code, str) else arguments
-
-    return ToolDef("python", _DESCRIPTION, _PARAMETERS, run, True, language="python", convert=convert, repair=repair)
+    return ToolDef(
+        "python",
+        _DESCRIPTION,
+        _PARAMETERS,
+        run,
+        True,
+        language="python",
+        convert=convert,
+        mend=lambda code: slips.mend(code, namespace),
+    )
 
 
 class Execution:
@@ -50,8 +55,6 @@ class Execution:
 
     def run(self, code: str) -> ToolResult:
         protect_environment(always=True)
-        if warning := advice.lossy_conversion(code, self.shell.user_ns):
-            return ToolResult(warning, "error", key="lossy conversion")
         self._stderr, failure = sys.stderr, None
         with intercepted(self._write, self._show):
             try:

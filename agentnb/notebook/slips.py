@@ -1,8 +1,9 @@
-"""Mends slips that would make code fail. It happens before approval, so the user reads the code that will run."""
+"""Mends the slips of small models. It happens before approval, so the user reads the code that will run."""
 
 import ast
 import os
-from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
 
 from agentnb.engine.messages import Json
 from agentnb.notebook import python_code
@@ -20,41 +21,71 @@ _IMPORTS = {
 }
 _IN_SCIPY = "pearsonr spearmanr skew kurtosis shapiro normaltest zscore ttest_ind f_oneway chi2_contingency linregress"
 _IMPORTS |= {name: f"from scipy.stats import {name}" for name in _IN_SCIPY.split()}
+# One number, with at most a currency sign before it and a unit or a bracketed note after it. "1,5" and "3-4" are not.
+_NUMBER_IN_TEXT = r"\s*[$\xa3]?-?(\d{1,3}(,\d{3})+|\d+)(\.\d+)?\s*(%|[\[(].*[\])]|[a-z/]{2,12})?\s*"
+_TAKE_NUMBER = r""".str.replace(',', '').str.extract(r'(-?\d+\.?\d*)')[0].astype(float)"""
 
 
 def mend(code: str, namespace: Json) -> str:
     try:
-        tree = ast.parse(code)
+        statements = ast.parse(code).body
     except (SyntaxError, ValueError, RecursionError):
         return code
+    tables = {
+        name: value for name, value in list(namespace.items()) if name[:1] != "_" and is_a(value, "pandas", "DataFrame")
+    }
     lines = code.split("\n")
-    for statement, replacement in reversed(list(_imagined_files(tree, code, namespace))):
-        lines[statement.lineno - 1 : statement.end_lineno] = replacement
+    if all(one.end_lineno != other.lineno for one, other in pairwise(statements)) and not python_code.visibly_writes(
+        code
+    ):
+        for statement in reversed(statements):
+            mended = _without_lossy_conversion(statement, tables) or _without_imagined_file(statement, tables)
+            if mended is not None:
+                lines[statement.lineno - 1 : statement.end_lineno] = mended.splitlines()
     code = "\n".join(lines).strip("\n") or code
     missing = sorted(python_code.read_first(code) & _IMPORTS.keys() - namespace.keys())
     return "\n".join([*(_IMPORTS[name] for name in missing), code])
 
 
-def _imagined_files(tree: ast.Module, code: str, namespace: Json) -> Iterator[tuple[ast.stmt, list[str]]]:
-    """Small models load a table that is already loaded, from a file that they make up."""
-    tables = [name for name, value in namespace.items() if name[:1] != "_" and is_a(value, "pandas", "DataFrame")]
-    if python_code.visibly_writes(code):
-        return
-    for statement in tree.body:
-        match statement:
-            case ast.Assign(
-                [ast.Name(target)], ast.Call(ast.Attribute(ast.Name("pd"), reader), [ast.Constant(str(path)), *_])
-            ):
-                alone = (
-                    sum(
-                        other.lineno <= statement.end_lineno and other.end_lineno >= statement.lineno
-                        for other in tree.body
-                    )
-                    == 1
+def _without_imagined_file(statement: ast.stmt, tables: Json) -> str | None:
+    """They load a table that is already loaded, from a file that they make up."""
+    match statement:
+        case ast.Assign(
+            [ast.Name(target)], ast.Call(ast.Attribute(ast.Name("pd"), reader), [ast.Constant(str(path)), *_])
+        ):
+            if reader.startswith("read_") and not os.path.exists(os.path.expanduser(path)):
+                return (
+                    "" if target in tables else f"{target} = {next(iter(tables))}.copy()" if len(tables) == 1 else None
                 )
-                if not reader.startswith("read_") or os.path.exists(os.path.expanduser(path)) or not alone:
-                    continue
-                if target in tables:
-                    yield statement, []
-                elif len(tables) == 1:
-                    yield statement, [f"{target} = {tables[0]}.copy()"]
+    return None
+
+
+def _without_lossy_conversion(statement: ast.stmt, tables: Json) -> str | None:
+    """Converting "1,200" or "12 kg" directly either fails or, worse, silently gives a missing value."""
+    match statement:
+        case ast.Assign([target], ast.Call(ast.Attribute(_, "to_numeric"), [source, *_])):
+            pass
+        case ast.Assign([target], ast.Call(ast.Attribute(source, "astype"), [kind])) if (
+            ast.unparse(kind).strip("'").lower().startswith(("int", "float"))
+        ):
+            pass
+        case _:
+            return None
+    match source:
+        case ast.Subscript(ast.Name(name), ast.Constant(column)) if name in tables:
+            conversion = numbers_from_text(name, tables[name], column)
+            return conversion and f"{ast.unparse(target)} = {conversion}"
+    return None
+
+
+def numbers_from_text(name: str, table: Any, column: object) -> str | None:
+    """Code that reads the column as numbers, if each of its values is text around one number, in one unit."""
+    if not isinstance(column, str) or column not in table.columns or table[column].ndim != 1:
+        return None
+    values = table[column].dropna() if table[column].dtype.kind == "O" else ()
+    if not len(values) or not all(isinstance(value, str) for value in values):
+        return None
+    distinct = values.drop_duplicates().astype(object)
+    units = distinct.str.extract(r"\d\s*([a-z/%]+)\s*$")[0]
+    is_sure = distinct.str.fullmatch(_NUMBER_IN_TEXT).all() and units.nunique(dropna=False) == 1
+    return f"{name}[{column!r}]{_TAKE_NUMBER}" if is_sure else None

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol
 
 from agentnb.engine.errors import TapeMiss
-from agentnb.engine.messages import Image, Json, Message, ToolCall, digest, fingerprint
+from agentnb.engine.messages import Image, Json, Message, ToolCall, digest
 from agentnb.engine.model import Reply, Usage
 from agentnb.engine.secrets import redact
 from agentnb.engine.session import Session, Turn
@@ -229,7 +229,8 @@ class Recorder:
 
 def _identity(message: Message) -> Any:
     if message.role == "assistant":
-        return message.key or fingerprint(message.text, message.calls)
+        # Call ids are left out, since servers make them up.
+        return message.key or [message.text, [(call.name, call.arguments) for call in message.calls]]
     text = message.text if message.key is None else message.key
     return [message.status, normalise(text)] if message.role == "tool" else [text, len(message.images)]
 

@@ -213,7 +213,7 @@ class _Handler(BaseHTTPRequestHandler):
             reply = Raw(start if reply.hang else start + end, kind=kind, pause=reply.pause, hang=reply.hang)
         return self._send(reply)
 
-    do_POST = do_GET
+    do_POST = do_HEAD = do_GET
 
     def _send(self, raw):
         body = raw.body if isinstance(raw.body, list | str | bytes) else json.dumps(raw.body)
@@ -228,6 +228,8 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"content-type": raw.kind, "transfer-encoding": "chunked", **raw.headers}.items():
             self.send_header(name, value)
         self.end_headers()
+        if self.command == "HEAD":
+            return
         for part in filter(None, parts):
             self.wfile.write(b"%x\r\n%s\r\n" % (len(part), part))
             if raw.pause:

@@ -91,7 +91,9 @@ def _download(source: str, settings: Settings, agreed: bool, remark: str) -> Pat
     repository, wanted = match.groups()
     settings.refuse_if_local_only(f"The download of {repository}")
     with hub_errors(repository):
-        names = _choose_files(repository, hub.list_repo_files(repository), wanted)
+        # This call fails at once without a network, where the hub's other listings retry for half a minute.
+        listed = [file.rfilename for file in hub.model_info(repository, timeout=10).siblings]
+        names = _choose_files(repository, listed, wanted)
         sizes = {name: hub.get_hf_file_metadata(hub.hf_hub_url(repository, name), timeout=10).size for name in names}
     missing = [name for name in names if not isinstance(hub.try_to_load_from_cache(repository, name), str)]
     total, needed = sum(sizes.values()), sum(sizes[name] for name in missing)

@@ -29,9 +29,9 @@ class ChatBox(Part):
 
     def __init__(self) -> None:
         super().__init__()
-        self.log = ui.VBox(layout={"flex": "none"})
+        self.exchanges = ui.VBox(layout={"flex": "none"})
         self.prompt = ui.Textarea(placeholder="Ask about your data", rows=2, layout={"flex": "1", "width": "auto"})
-        self.send, self.halt = button("Send", self._send, "primary"), button("Stop", self._halt)
+        self.send_button, self.stop_button = button("Send", self._submit, "primary"), button("Stop", self._halt)
         self.question, self.reason = ui.HTML(), ui.Text(placeholder="A reason for denying, if you like")
         verdicts = [
             button("Approve", lambda: self._answer("yes"), "success"),
@@ -40,15 +40,15 @@ class ChatBox(Part):
         self.approval = ui.VBox([self.question, ui.HBox([*verdicts, self.reason])], layout={"display": "none"})
         # A reversed column keeps its scroll position at the newest line.
         scroller = ui.Box(
-            [self.log], layout={"flex_flow": "column-reverse", "max_height": "30em", "overflow": "hidden auto"}
+            [self.exchanges], layout={"flex_flow": "column-reverse", "max_height": "30em", "overflow": "hidden auto"}
         )
-        self.children = [scroller, self.approval, ui.HBox([self.prompt, self.send, self.halt]), self.note]
-        self.halt.disabled = True
+        self.children = [scroller, self.approval, ui.HBox([self.prompt, self.send_button, self.stop_button]), self.note]
+        self.stop_button.disabled = True
         self._stop, self._verdict = scope.Stop(), Future[str]()
         self._kernel_loop = asyncio.get_running_loop()
 
-    def _send(self) -> None:
-        if self.send.disabled or not self.prompt.value.strip():
+    def _submit(self) -> None:
+        if self.send_button.disabled or not self.prompt.value.strip():
             return
         with self.reporting():
             outputs = _BoxOutputs(self._ask)
@@ -60,11 +60,16 @@ class ChatBox(Part):
                 f'<div style="background:{TRACK};padding:0.3em '
                 f'0.6em;white-space:pre-wrap">{markup.escape(redact(request.prompt))}</div>'
             )
-            self.log.children = [
-                *self.log.children[-_KEPT_EXCHANGES:],
+            self.exchanges.children = [
+                *self.exchanges.children[-_KEPT_EXCHANGES:],
                 ui.VBox([ui.HTML(page(bubble)), outputs.done, outputs.now], layout={"flex": "none"}),
             ]
-            self.prompt.value, self.send.disabled, self.halt.disabled, self._stop = "", True, False, scope.Stop()
+            self.prompt.value, self.send_button.disabled, self.stop_button.disabled, self._stop = (
+                "",
+                True,
+                False,
+                scope.Stop(),
+            )
             scope.spawn(lambda: self._run(request, outputs), stop=self._stop, loop=None)
 
     def _run(self, request: Request, outputs: "_BoxOutputs") -> None:
@@ -77,7 +82,7 @@ class ChatBox(Part):
             outputs.add(f'<div style="color:{RED};white-space:pre-wrap">{markup.escape(cause)}</div>')
             self.prompt.value = self.prompt.value or request.prompt
         finally:
-            self.send.disabled, self.halt.disabled = False, True
+            self.send_button.disabled, self.stop_button.disabled = False, True
 
     def _halt(self) -> None:
         self._stop.stop()

@@ -1,0 +1,74 @@
+"""Finds arguments that nothing in the conversation gives. Small models invent them rather than decline."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from agentnb.engine.messages import ToolCall
+from agentnb.engine.tool import ToolDef
+
+_COUNTING = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+    "seventeen eighteen nineteen"
+)
+_WORDS: dict[str, float] = {word: value for value, word in enumerate(_COUNTING.split())}
+_WORDS |= {
+    "twenty": 20,
+    "thirty": 30,
+    "forty": 40,
+    "fifty": 50,
+    "hundred": 100,
+    "thousand": 1000,
+    "dozen": 12,
+    "half": 0.5,
+}
+_WORDS |= {"week": 7, "fortnight": 14, "month": 30, "decade": 10, "century": 100, "double": 2, "twice": 2, "triple": 3}
+# A value may be restated as a fraction, or in other units.
+_SCALES = (1, 1e-2, 1e-3, 1e-6, 1e-9, 1e2, 1e3, 1e6, 1e9, 12, 60, 3600, 24, 7, 365)
+_COMPOSED = re.compile(
+    r"command|code|query|express|sql|text|message|content|title|prompt|pattern|path|file|format|input|body|purpose|descr|summary|name|key|tags|unit|zone|lang|curren|symbol|ticker|func|equat|action|oper"
+)
+
+
+def stems(text: str) -> set[str]:
+    return {word[:4] for word in re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())}
+
+
+def _numbers(text: str) -> list[float]:
+    written = re.findall(r"\d*\.?\d+(?:e-?\d+)?", f"{text} {text.replace(',', '')}")
+    return [*map(float, written), *(_WORDS[word] for word in re.findall(r"[a-z]+", text.lower()) if word in _WORDS)]
+
+
+class Evidence:
+    """What the user and the tools have said."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._text = "\n".join(texts).casefold()
+        self._stems, self._numbers = stems(self._text), set(_numbers(self._text))
+
+    def invented(self, call: ToolCall, tool: ToolDef) -> list[str]:
+        fields = tool.parameters["properties"]
+        return [
+            name
+            for name, value in call.arguments.items()
+            if not self._gives(value, name, fields.get(name), name in tool.parameters.get("required", ()))
+        ]
+
+    def _gives(self, value: Any, name: str, field: Any, is_required: bool) -> bool:
+        field = field if isinstance(field, dict) else {}
+        if isinstance(value, list | dict):
+            items = value.values() if isinstance(value, dict) else value
+            return not value or any(self._gives(item, name, field.get("items"), is_required) for item in items)
+        if isinstance(value, bool) or value is None or value == field.get("default"):
+            return True
+        if isinstance(value, str):
+            # A model composes a query or a command, and picks from a list of choices. Neither is invention.
+            if _COMPOSED.search(name.lower()) or (is_required and "enum" in field) or value.casefold() in self._text:
+                return True
+            return bool(stems(value) & self._stems or set(_numbers(value)) - {0, 1} & self._numbers) or (
+                value.isupper() and len(value) < 6
+            )
+        return value in (0, 1) or any(
+            math.isclose(abs(value), number * scale) for number in self._numbers for scale in _SCALES
+        )
