@@ -33,7 +33,9 @@ def holds(label, text):
         return re.search(rf"(?<!\w){re.escape(label)}(?!\w)", text, re.IGNORECASE) is not None
     decimals = len(label.partition(".")[2])
     found = [float(number.replace(",", "")) for number in NUMBER.findall(text)]
-    return any(abs(number - wanted) < 1e-6 or (decimals and round(number, decimals) == wanted) for number in found)
+    # Rounding to a small whole number would let almost any fraction pass for 0 or 1.
+    may_round = decimals or abs(wanted) >= 100
+    return any(abs(number - wanted) < 1e-6 or (may_round and round(number, decimals) == wanted) for number in found)
 
 
 def score(question, answer):

@@ -16,10 +16,15 @@ _INSTRUCTIONS = (
 )
 _EXAMPLE = exchanges(
     "Variables:\npets: DataFrame, 9 rows; columns: "
-    "'kind' (text), 'weight kg' (float)\n\nHow heavy is the heaviest cat?",
+    "'kind' (text), 'age' (int), 'weight kg' (float)\n\nHow heavy is the heaviest cat?",
     "```python\ncats = pets[pets['kind'] == 'cat']\nprint('heaviest cat:', cats['weight kg'].max())\n```",
     "Output:\nheaviest cat: 6.5",
     "The heaviest cat weighs 6.5 kg.",
+    "Test if age and weight are correlated. Reply as r=VALUE, significant=yes or no",
+    "```python\nrows = pets.dropna(subset=['age', 'weight kg'])\n"
+    "r, p = stats.pearsonr(rows['age'], rows['weight kg'])\nprint('r:', round(r, 2), 'p:', round(p, 4))\n```",
+    "Output:\nr: 0.31 p: 0.4168",
+    "r=0.31, significant=no",
 )
 # A closing fence is followed by a blank line, and an opening one is not.
 _STOP = "```\n\n"

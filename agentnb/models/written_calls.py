@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
 
 from agentnb.engine.messages import Json, Message, ToolCall
 from agentnb.engine.model import Reply, Request
@@ -16,6 +17,7 @@ _INSTRUCTIONS = (
     "When a function does what is asked, reply with Python function calls, one per line, with the values that the "
     "request gives. You then get the output. Otherwise, answer in words."
 )
+_AS_JSON = 'Write that again as a JSON list of {"name": ..., "arguments": {...}}, with valid arguments.'
 _EXAMPLE = exchanges(
     "def train_times(origin: str, destination: str, hour: "
     'int = None):\n    """List the departures between two stations.\n'
@@ -45,8 +47,10 @@ def ask(request: Request, can_constrain: bool, complete: Complete) -> Reply:
     if request.may_call:
         _read(reply, tools)
         if can_constrain and reply.finish == "stop" and not all(_is_valid(call, tools) for call in reply.calls):
-            reply = _ask_again(plain, reply, complete, _constrained(reply.calls, tools), tools)
-        reply = _check_evidence(request, plain, reply, complete, tools)
+            reply = _ask_again(plain, reply, complete, tools, _AS_JSON, _constraint(reply.calls, tools))
+        are_valid = reply.calls and all(_is_valid(call, tools) for call in reply.calls)
+        if are_valid and (doubt := _doubt(request, reply.calls, tools)):
+            reply = _ask_again(plain, reply, complete, tools, doubt)
     live.finish(reply.text)
     return reply
 
@@ -55,7 +59,7 @@ def _read(reply: Reply, tools: Mapping[str, ToolDef]) -> None:
     block = BLOCK.search(reply.text)
     is_whole = reply.finish == "stop" or (block and block[2])
     if is_whole and (calls := read_calls(block[1] if block else reply.text, tools, alone=not block)):
-        reply.text, reply.calls = reply.text[: block.start() if block else 0].strip(), calls
+        reply.text, reply.calls = reply.text[: block.start() if block else 0].strip(), _without_drafts(calls)
     else:
         reply.text, reply.calls = recover_calls(reply.text, tools)
 
@@ -71,8 +75,8 @@ def _is_valid(call: ToolCall, tools: Mapping[str, ToolDef]) -> bool:
     return not known or call.arguments.keys() <= known.keys()
 
 
-def _constrained(calls: list[ToolCall], tools: Mapping[str, ToolDef]) -> tuple[str, Json]:
-    """A request for the same calls as JSON, in which the server allows nothing invalid."""
+def _constraint(calls: list[ToolCall], tools: Mapping[str, ToolDef]) -> Json:
+    """A schema for as many calls of the same tools, in which the server allows nothing invalid."""
     named = [tools[name] for name in dict.fromkeys(call.name for call in calls) if name in tools] or list(
         tools.values()
     )
@@ -84,38 +88,48 @@ def _constrained(calls: list[ToolCall], tools: Mapping[str, ToolDef]) -> tuple[s
         }
         for tool in named
     ]
-    schema = {"type": "array", "items": {"anyOf": forms}, "minItems": len(calls), "maxItems": len(calls)}
-    return 'Write that again as a JSON list of {"name": ..., "arguments": {...}}, with valid arguments.', schema
+    return {"type": "array", "items": {"anyOf": forms}, "minItems": len(calls), "maxItems": len(calls)}
 
 
 def _ask_again(
-    plain: Request, reply: Reply, complete: Complete, follow_up: tuple[str, Json | None], tools: Mapping[str, ToolDef]
+    plain: Request,
+    reply: Reply,
+    complete: Complete,
+    tools: Mapping[str, ToolDef],
+    text: str,
+    schema: Json | None = None,
 ) -> Reply:
+    """The model's second try, unless that is an invalid call."""
     readable = [call for call in reply.calls if isinstance(call.arguments, dict)]
-    messages = [*plain.messages, Message("assistant", source_of(readable)), Message("user", follow_up[0])]
-    again, _ = complete(replace(plain, messages=messages, schema=follow_up[1]), hold_calls=True, silent=True)
+    messages = [*plain.messages, Message("assistant", source_of(readable)), Message("user", text)]
+    again, _ = complete(replace(plain, messages=messages, schema=schema), hold_calls=True, silent=True)
     _read(again, tools)
     reply.usage.output_tokens += again.usage.output_tokens
-    return replace(again, usage=reply.usage) if again.calls or follow_up[1] is None else reply
+    is_usable = all(_is_valid(call, tools) for call in again.calls) if again.calls else schema is None
+    return replace(again, usage=reply.usage) if is_usable else reply
 
 
-def _check_evidence(
-    request: Request, plain: Request, reply: Reply, complete: Complete, tools: Mapping[str, ToolDef]
-) -> Reply:
-    calls = [call for call in reply.calls if _is_valid(call, tools)]
-    if not calls or len(calls) < len(reply.calls):
-        return reply
+def _doubt(request: Request, calls: list[ToolCall], tools: Mapping[str, ToolDef]) -> str | None:
+    """What to say to a model whose calls rest on values that nobody gave. If it insists, the calls go ahead."""
     evidence = Evidence([request.system, *(message.text for message in request.messages)])
-    invented = list(dict.fromkeys(name for call in calls for name in evidence.invented(call, tools[call.name])))
-    if not invented:
-        return reply
-    lacking = any(name in tools[call.name].parameters.get("required", ()) for call in calls for name in invented)
-    sound = any(not evidence.invented(call, tools[call.name]) for call in calls)
-    advice = (
-        "Do not call a function that lacks its values. Answer in words."
-        if lacking and not sound
-        else "Write the calls again without that."
-    )
-    return _ask_again(
-        plain, reply, complete, (f"My request gives no {' and no '.join(invented)}. {advice}", None), tools
-    )
+    invented = [(call, evidence.invented(call, tools[call.name])) for call in calls]
+    if not (names := list(dict.fromkeys(name for _, found in invented for name in found))):
+        return None
+    hopeless = [
+        call.name for call, found in invented if set(found) & set(tools[call.name].parameters.get("required", ()))
+    ]
+    if len(hopeless) == len(calls):
+        advice = "Do not call a function that lacks its values. Answer in words."
+    else:
+        advice = f"Write the calls again, leaving out {' and '.join(dict.fromkeys(hopeless) or names)}."
+    return f"My request gives no {' and no '.join(names)}. {advice}"
+
+
+def _without_drafts(calls: list[ToolCall]) -> list[ToolCall]:
+    """A call that the next one repeats with more arguments was a draft. Running both would book the ticket twice."""
+    drafts = [
+        one
+        for one, other in pairwise(calls)
+        if one.name == other.name and one.arguments.items() < other.arguments.items()
+    ]
+    return [call for call in calls if not any(call is draft for draft in drafts)]

@@ -38,9 +38,10 @@ def mend(code: str, namespace: Json) -> str:
     if all(one.end_lineno != other.lineno for one, other in pairwise(statements)) and not python_code.visibly_writes(
         code
     ):
-        for statement in reversed(statements):
-            mended = _without_lossy_conversion(statement, tables) or _without_imagined_file(statement, tables)
-            if mended is not None:
+        mends = [_without_lossy_conversion(one, tables) or _without_imagined_file(one, tables) for one in statements]
+        for at, (statement, mended) in reversed(list(enumerate(zip(statements, mends, strict=True)))):
+            # A column that an earlier line has converted is no longer text.
+            if mended is not None and mended not in filter(None, mends[:at]):
                 lines[statement.lineno - 1 : statement.end_lineno] = mended.splitlines()
     code = "\n".join(lines).strip("\n") or code
     missing = sorted(python_code.read_first(code) & _IMPORTS.keys() - namespace.keys())

@@ -45,11 +45,9 @@ class Cell:
 
 
 class Kernel:
-    def __init__(self, folder, **environment):
+    def __init__(self, folder, python=sys.executable, **environment):
         self.manager = KernelManager()
-        self.manager._kernel_spec = KernelSpec(
-            argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        )
+        self.manager._kernel_spec = KernelSpec(argv=[python, "-m", "ipykernel_launcher", "-f", "{connection_file}"])
         self.manager.start_kernel(cwd=str(folder), env=os.environ | environment)
         self.client = self.manager.client()
         self.client.start_channels()
