@@ -13,8 +13,7 @@ USAGE = {"prompt_tokens": 50, "completion_tokens": 10, "total_tokens": 60}
 
 def message_for(body):
     if "response_format" in body:
-        boxed = '"result"' in json.dumps(body["response_format"])
-        return {"content": json.dumps({"result": ROW} if boxed else ROW)}
+        return {"content": json.dumps(ROW)}
     names = [tool["function"]["name"] for tool in body.get("tools", ())]
     text = json.dumps(body["messages"])
     done = max(sum(message["role"] == "tool" for message in body["messages"]), text.count("Observation:\\nsum="))

@@ -17,12 +17,14 @@ def blocks(page):
 def example_of(schema):
     schema = schema.get("anyOf", [schema])[0]
     if "properties" in schema:
-        return {name: example_of(field) for name, field in schema["properties"].items()}
+        return {name: example_of(field) for name, field in schema["properties"].items() if name in schema["required"]}
     return schema["enum"][0] if "enum" in schema else {"integer": 6, "boolean": True, "string": "text"}[schema["type"]]
 
 
 def reply(body):
-    return json.dumps(example_of(body["response_format"]["json_schema"]["schema"])) if "response_format" in body else "OK."
+    return (
+        json.dumps(example_of(body["response_format"]["json_schema"]["schema"])) if "response_format" in body else "OK."
+    )
 
 
 @pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.stem)

@@ -2,14 +2,35 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from agentnb.engine.errors import AgentnbError, InvalidAnswer
+from agentnb.engine.errors import AgentnbError
 from agentnb.engine.messages import Json
+from agentnb.engine.model import Request
+from agentnb.engine.schema import validator_for
 from agentnb.engine.shape import Shape
+from agentnb.models.text_history import exchanges
 
 _BAIL = re.compile(r"[\W_]*BAIL(?:[*_`]*\s*[:\u2014-]|[*_`.]*$)[\s*_]*(.*)", re.DOTALL | re.IGNORECASE)
+_NULL = {"type": "null"}
+_STAND_INS = ("unknown", "n/a", "null", "not specified", "not given", "not mentioned", "not provided")
+_JSON_EXAMPLES = exchanges(
+    'Task: Get the book\'s title and its year.\nForm: {"title": string | null, "year": integer | null}\n'
+    "Input: I loved Emma, but I forget when it came out.",
+    '{"title": "Emma", "year": null}',
+    'Task: Say which season is described.\nForm: {"value": "summer" | "winter" | null}\nInput: '
+    "The printer is out of ink.",
+    '{"value": null}',
+    'Task: Say which season is described.\nForm: {"value": "summer" | "winter" | null}\nInput: Snow up to the knees.',
+    '{"value": "winter"}',
+)
+_TEXT_EXAMPLES = exchanges(
+    "Task: Name the book's author.\nInput: The printer is out of ink.",
+    "BAIL: no book is mentioned",
+    "Task: Make the message polite.\nInput: Send the file.",
+    "Could you please send the file?",
+)
 
 
 class PupError(AgentnbError):
@@ -36,16 +57,22 @@ class Bail:
 
 
 class Bailable(Shape):
-    """The schema that is sent always leaves a way out, so that a constraint never forces an invented value."""
+    """Any field may be null and a reason may be given, so that a constraint never forces an invented value."""
 
     def __init__(self, kind: Any) -> None:
         super().__init__(str if kind is None else kind)
+        assert self.schema
         self.kind, self.identity = kind, ["pup", kind is not None and self.identity]
-        way_out = {"type": "object", "properties": {"bail": {"type": "string"}}, "required": ["bail"]}
-        result = {"anyOf": [self.value_schema, way_out]}
-        self.schema = (
-            None if kind is None else {"type": "object", "properties": {"result": result}, "required": ["result"]}
-        )
+        self._fields: Json = self.schema["properties"]
+        self._needed = [
+            name for name in self.schema.get("required", ()) if not _allows(self._fields.get(name, {}), None)
+        ]
+        self._reason = "bail_reason" if "bail" in self._fields else "bail"
+        fields = {
+            name: {"anyOf": [field, _NULL]} if name in self._needed else field for name, field in self._fields.items()
+        }
+        fields[self._reason] = {"anyOf": [{"type": "string"}, _NULL], "default": None}
+        self.schema = None if kind is None else self.schema | {"properties": fields}
 
     def instructions(self) -> str:
         if self.kind is None:
@@ -54,30 +81,76 @@ class Bailable(Shape):
                 "reply BAIL: and the reason."
             )
         return (
-            f'Reply with JSON alone: {{"result": VALUE}}, where VALUE fits this schema: '
-            f"{json.dumps(self.value_schema)}\n"
-            'If the input does not give you what you need, do not guess: reply {"result": {"bail": "the reason"}}.'
+            f"{super().instructions()}\nIf the input does not give you what you need, do not guess: "
+            f'write null for it, and the reason in "{self._reason}".'
         )
+
+    def for_small_model(self, request: Request) -> Request:
+        """Given only a rule, a small model either never bails or always does. Worked examples fix that."""
+        task = request.system.removesuffix(self.instructions()).strip()
+        first, *rest = request.messages
+        if self.kind is None:
+            rule, examples, form = (
+                "Do each task. If the input lacks what the task needs, reply BAIL: and why.",
+                _TEXT_EXAMPLES,
+                "",
+            )
+        else:
+            rule, examples = (
+                "Do each task, and reply with JSON alone. Write null for whatever the input does not give. "
+                "Never guess.",
+                _JSON_EXAMPLES,
+            )
+            parts = [f"{json.dumps(name)}: {_form(field)} | null" for name, field in self._fields.items()]
+            form = f"Form: {{{', '.join(parts)}}}\n"
+            form += "".join(
+                f"{name}: {field['description']}\n" for name, field in self._fields.items() if "description" in field
+            )
+        first = replace(first, text=f"Task: {task}\n{form}Input: {first.text}")
+        return replace(request, system=rule, messages=[*examples, first, *rest])
 
     def parse(self, text: str) -> Any:
         if found := _BAIL.match(text):
             return Bail(found[1].strip() or "The pup gave no reason.")
         if self.kind is None:
             return text.strip()
-        data, fields = self.decode(text), self.value_schema.get("properties", {})
-        if isinstance(data, dict) and data.keys() == {"result"}:
-            try:
-                return self._value(data["result"], text)
-            except InvalidAnswer:
-                # A server without constraints may send the value bare, and it may have a field of that name.
-                if "result" not in fields:
-                    raise
-        return self._value(data, text)
+        data = self.decode(text)
+        if self.is_boxed and not (isinstance(data, dict) and data and data.keys() <= {"value", self._reason}):
+            data = {"value": data}
+        if isinstance(data, dict):
+            reason = data.pop(self._reason, None)
+            lacking = [
+                name for name in self._needed if name in data and _is_blank(data[name], self._fields.get(name, {}))
+            ]
+            if isinstance(reason, str) and not _is_blank(reason.strip() or None, {}):
+                return Bail(reason.strip())
+            if lacking:
+                return Bail(f"The input does not give {'an answer' if self.is_boxed else ' or '.join(lacking)}.")
+        return self.validate(data.get("value") if self.is_boxed else data, text)
 
-    def _value(self, data: Any, text: str) -> Any:
-        is_way_out = isinstance(data, dict) and data.keys() == {"bail"} and isinstance(data["bail"], str)
-        if is_way_out and "bail" not in self.value_schema.get("properties", {}):
-            return Bail(data["bail"].strip() or "The pup gave no reason.")
-        if isinstance(data, str) and data.startswith("BAIL:"):
-            return Bail(data.removeprefix("BAIL:").strip())
-        return self.validate(data, text)
+
+def _allows(field: Json, value: Any) -> bool:
+    return bool(validator_for(json.dumps(field)).is_valid(value))
+
+
+def _is_blank(value: Any, field: Json) -> bool:
+    """Null, or a word that stands in for it and that the schema does not offer as a choice."""
+    return value is None or (
+        isinstance(value, str) and value.lower() in _STAND_INS and f'"{value}"' not in json.dumps(field)
+    )
+
+
+def _form(field: Any) -> str:
+    if not isinstance(field, dict):
+        return "any"
+    if "enum" in field:
+        return " | ".join(json.dumps(choice, ensure_ascii=False) for choice in field["enum"])
+    if "anyOf" in field:
+        return " | ".join(_form(option) for option in field["anyOf"] if option != _NULL)
+    if "properties" in field:
+        return (
+            "{" + ", ".join(f"{json.dumps(name)}: {_form(inner)}" for name, inner in field["properties"].items()) + "}"
+        )
+    return (
+        f"[{_form(field['items'])}, ...]" if "items" in field else str(field.get("format") or field.get("type", "any"))
+    )

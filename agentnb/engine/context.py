@@ -12,7 +12,7 @@ from agentnb.engine.session import Compaction, Session, Turn
 MAX_RESULT_TOKENS = 8000
 _BRIEF_TOKENS = 40
 _OVERFLOW_TRIES = 4
-_HEADINGS = {"variable": "Variables:", "stored": "From memory:"}
+HEADINGS = {"variable": "Variables:", "stored": "From memory:"}
 _SUMMARISE = (
     "You keep notes on a conversation, so that it can go on without its older part. Write the updated notes: "
     "the user's aims and wishes, names, figures, decisions and open questions. Be brief, and add nothing."
@@ -132,7 +132,7 @@ class Context:
 def _with_news(message: Message, told: dict[str, str]) -> Message:
     """Put before a prompt the variables and memories that the model has not yet been told of."""
     sections = []
-    for kind, heading in _HEADINGS.items():
+    for kind, heading in HEADINGS.items():
         if lines := [
             fact.text for fact in message.facts if fact.kind == kind and fact.text and told.get(fact.id) != fact.text
         ]:

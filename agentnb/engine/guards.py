@@ -38,7 +38,7 @@ class Meter:
 
     def before_model(self) -> None:
         if self.turns >= self.limits.max_turns:
-            self._trip("MaxTurns", f"No answer after {self.turns} model turns. Raise max_turns, or ask for less.")
+            self._trip("MaxTurns", f"No answer by model turn {self.turns}. Raise max_turns, or ask for less.")
         if self.tokens >= self.limits.max_tokens:
             self._trip(
                 "Budget",

@@ -62,7 +62,7 @@ class Loop:
         self._stop = scope.current().stop
         # A schema constraint would suppress tool calls, so with tools it is applied only to the last word.
         if self.shape and not self._tools:
-            self.request.schema = self.shape.schema
+            self.request.schema, self.request.for_small_model = self.shape.schema, self.shape.for_small_model
 
     def run(self) -> tuple[str, Any]:
         """The answer's text and value. However this ends, every call has a result."""

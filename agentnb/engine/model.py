@@ -32,6 +32,7 @@ class Request:
     temperature: float = 0.0
     max_tokens: int | None = None
     stop: Sequence[str] = ()
+    for_small_model: "Callable[[Request], Request] | None" = field(default=None, repr=False)
 
 
 @dataclass

@@ -66,9 +66,14 @@ def ask_at_prompt(question: str, detail: str = "") -> str | None:
         return None
 
 
+_has_printed = False
+
+
 def print_progress(text: str) -> None:
     """Keep one line up to date for whoever is watching. An empty text wipes it."""
-    if _in_kernel() or (sys.stderr and sys.stderr.isatty()):
+    global _has_printed
+    if (text or _has_printed) and (_in_kernel() or (sys.stderr and sys.stderr.isatty())):
+        _has_printed = bool(text)
         print(f"\r{text:<79}", end="" if text else "\r", file=sys.stderr, flush=True)
 
 

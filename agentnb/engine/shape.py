@@ -6,6 +6,7 @@ from typing import Any
 
 from agentnb.engine.errors import InvalidAnswer, SetupError
 from agentnb.engine.messages import Json
+from agentnb.engine.model import Request
 from agentnb.engine.schema import check, inline, list_problems, validator_for
 
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n?```", re.DOTALL)
@@ -37,9 +38,9 @@ class Shape:
                 ) from None
         self.identity: Any = self.value_schema
         # Servers constrain only objects, so any other value travels in one.
-        self._boxed = "properties" not in self.value_schema
+        self.is_boxed = "properties" not in self.value_schema
         self.schema: Json | None = self.value_schema
-        if self._boxed:
+        if self.is_boxed:
             self.schema = {"type": "object", "properties": {"value": self.value_schema}, "required": ["value"]}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -48,10 +49,14 @@ class Shape:
     def instructions(self) -> str:
         return f"Give the final answer as JSON alone, fitting this schema: {json.dumps(self.schema)}"
 
+    def for_small_model(self, request: Request) -> Request:
+        """The request as a model without native tool calls, which is most often a small one, should get it."""
+        return request
+
     def parse(self, text: str) -> Any:
         """The value in a reply. Raises InvalidAnswer, saying what to mend."""
         data = self.decode(text)
-        if self._boxed and isinstance(data, dict) and data.keys() == {"value"}:
+        if self.is_boxed and isinstance(data, dict) and data.keys() == {"value"}:
             data = data["value"]
         return self.validate(data, text)
 

@@ -114,4 +114,8 @@ def _at_limit(request: Request, reply: Reply) -> bool:
 
 
 def _unseen(message: Message) -> Message:
-    return replace(message, images=()) if message.role == "tool" and message.images else message
+    if message.role != "tool" or not message.images:
+        return message
+    return replace(
+        message, images=(), text=f"{message.text}\nYou cannot see it, so say only what you plotted or found."
+    )

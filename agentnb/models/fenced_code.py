@@ -1,12 +1,15 @@
 """Lets a model without native calls use a code tool by writing a fenced block."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from agentnb.engine.context import HEADINGS
 from agentnb.engine.messages import Message, ToolCall
 from agentnb.engine.model import Reply, Request
 from agentnb.engine.tool import ToolDef
 from agentnb.models.call_markup import recover_calls
+from agentnb.models.grounding import stems
 from agentnb.models.signatures import read_calls, signature, source_of
 from agentnb.models.text_history import BLOCK, Complete, as_output, as_plain, exchanges
 
@@ -20,11 +23,11 @@ _EXAMPLE = exchanges(
     "```python\ncats = pets[pets['kind'] == 'cat']\nprint('heaviest cat:', cats['weight kg'].max())\n```",
     "Output:\nheaviest cat: 6.5",
     "The heaviest cat weighs 6.5 kg.",
-    "Test if age and weight are correlated. Reply as r=VALUE, significant=yes or no",
+    "Test if age and weight are correlated.",
     "```python\nrows = pets.dropna(subset=['age', 'weight kg'])\n"
     "r, p = stats.pearsonr(rows['age'], rows['weight kg'])\nprint('r:', round(r, 2), 'p:', round(p, 4))\n```",
     "Output:\nr: 0.31 p: 0.4168",
-    "r=0.31, significant=no",
+    "The correlation is 0.31, and the p-value is 0.4168.",
 )
 # A closing fence is followed by a blank line, and an opening one is not.
 _STOP = "```\n\n"
@@ -43,7 +46,7 @@ def ask(request: Request, tool: ToolDef, complete: Complete) -> Reply:
     listed = "\n".join(map(signature, others.values()))
     instructions = _INSTRUCTIONS + (listed and f"\n\nYou can also call these, in a block of their own:\n{listed}")
     plain = as_plain(
-        replace(request, messages=_out_of_a_rut(request.messages)), instructions, write_calls, _write_result
+        replace(request, messages=_out_of_a_rut(_reminded(request.messages))), instructions, write_calls, _write_result
     )
     plain.messages = [*_EXAMPLE, *plain.messages]
     if not request.may_call:
@@ -64,8 +67,24 @@ def ask(request: Request, tool: ToolDef, complete: Complete) -> Reply:
             reply.calls = [ToolCall(tool.name, {field: tool.mend(code) if tool.mend else code})]
     else:
         reply.text, reply.calls = recover_calls(reply.text, {tool.name: tool, **others})
+    if _has_just_run(reply.calls, request.messages):
+        reply.calls = []
+        if not reply.text:
+            last = plain.messages[-1]
+            nudged = [
+                *plain.messages[:-1],
+                replace(last, text=f"{last.text}\n\nThat is done. Now answer in one sentence, with no code."),
+            ]
+            reply, live = complete(replace(plain, messages=nudged, stop=["```"]), hold_calls=False)
     live.finish(reply.text)
     return reply
+
+
+def _has_just_run(calls: Sequence[ToolCall], messages: Sequence[Message]) -> bool:
+    """Small models quote the code that has just worked, in place of an answer. That is no wish to run it again."""
+    if not calls or messages[-1].role != "tool" or messages[-1].status != "ok":
+        return False
+    return [call.arguments for call in calls] == [call.arguments for call in messages[-2].calls]
 
 
 def _write_result(message: Message) -> str:
@@ -76,6 +95,30 @@ def _write_result(message: Message) -> str:
     return f"{message.text}\nWrite the corrected code." if message.status == "error" else as_output(message)
 
 
+def _reminded(messages: Sequence[Message]) -> list[Message]:
+    """A small model uses the variable that it last read of. So name again the table that a prompt is about, and
+    leave out the leftovers of its own code."""
+    result, users, code = list(messages), set[str](), ""
+    for at, message in enumerate(messages):
+        code += "".join(f"\n{value}" for call in message.calls for value in call.arguments.values())
+        if not (facts := [fact for fact in message.facts if fact.kind == "variable"]):
+            continue
+        users |= {fact.id for fact in facts if not re.search(rf"\b{re.escape(fact.id)}\b", code)}
+        has_news = message.text.startswith(HEADINGS["variable"])
+        news, _, prompt = message.text.partition("\n\n") if has_news else ("", "", message.text)
+        words, named = stems(prompt), re.findall(r"\w+", prompt)
+        tables = [fact for fact in facts if fact.id in users and "columns: " in fact.text]
+        about = max(tables, key=lambda fact: len(stems(fact.text) & words), default=None)
+        lines = [
+            fact.text for fact in facts if fact is about or fact.id in named or (fact.id in users and fact.text in news)
+        ]
+        if at:
+            result[at] = replace(
+                message, text="\n".join([HEADINGS["variable"], *lines, "", prompt]) if lines else prompt
+            )
+    return result
+
+
 def _out_of_a_rut(messages: Sequence[Message]) -> list[Message]:
     """A small model copies its own failed code without end. After two failures running, it no longer sees that code."""
     kept: list[Message] = []
@@ -83,5 +126,5 @@ def _out_of_a_rut(messages: Sequence[Message]) -> list[Message]:
         kept.append(message)
         tail = kept[-4:]
         if [(one.role, one.status) for one in tail] == [("assistant", "ok"), ("tool", "error")] * 2:
-            kept[-4:] = [Message("user", "Use the simplest code that does this, in three lines at most.")]
+            kept[-4:] = [Message("user", "Use the simplest pandas code that does this, in three lines at most.")]
     return kept

@@ -4,6 +4,7 @@ import ast
 import difflib
 import re
 from collections.abc import Iterator
+from importlib.util import find_spec
 
 from agentnb.engine.messages import Json
 from agentnb.notebook import python_code, slips
@@ -23,6 +24,9 @@ def advice(error: BaseException, line: str, code: str, namespace: Json) -> str:
         for name in sorted(python_code.names(code))
         if is_a(namespace.get(name), "pandas", "DataFrame")
     }
+    if isinstance(error, ModuleNotFoundError):
+        installed = [name for name in ("pandas", "matplotlib", "numpy", "scipy", "sklearn") if find_spec(name)]
+        return f"Do without it. These are installed: {', '.join(installed)}."
     if isinstance(error, FileNotFoundError):
         return "If the data is among the variables, it is already loaded. Use the variable."
     if isinstance(error, KeyError) and error.args and isinstance(error.args[0], int):
@@ -60,6 +64,6 @@ def _nearest_column(wanted: str, tables: Json) -> str:
 def _conversions(code: str, tables: Json) -> Iterator[str]:
     named = [node.value for node in ast.walk(python_code.parse(code)) if isinstance(node, ast.Constant)]
     for name, table in tables.items():
-        for column in dict.fromkeys(named):
+        for column in dict.fromkeys(named) if name in python_code.read_first(code) else ():
             if conversion := slips.numbers_from_text(name, table, column):
                 yield f"{column!r} is text. Start the code with this line:\n{name}[{column!r}] = {conversion}"

@@ -28,6 +28,8 @@ class Attachment:
     name: str
     text: str
     image: Image | None = None
+    hint: str = ""
+    """agentnb's own words about it, which the tape does not compare."""
 
 
 def attachments(prompt: str, namespace: Mapping[str, Any]) -> list[Attachment]:

@@ -114,7 +114,7 @@ class Request:
             previews = [redact(attachment.text) for attachment in self.attached]
             message.key = "\n".join([message.text, *map(normalise, previews)])
             message.text += "".join(
-                f"\n\n{one.name}:\n{text}" for one, text in zip(self.attached, previews, strict=True)
+                f"\n\n{one.name}:\n{text}{one.hint}" for one, text in zip(self.attached, previews, strict=True)
             )
             message.images = tuple(attachment.image for attachment in self.attached if attachment.image)
         if self.cell.propose or any(tool.language for tool in options.tools or ()):

@@ -21,6 +21,7 @@ _IMPORTS = {
 }
 _IN_SCIPY = "pearsonr spearmanr skew kurtosis shapiro normaltest zscore ttest_ind f_oneway chi2_contingency linregress"
 _IMPORTS |= {name: f"from scipy.stats import {name}" for name in _IN_SCIPY.split()}
+_SUMMARIES = {"mean", "median", "std", "var", "sum", "min", "max", "count", "nunique", "skew", "corr", "quantile"}
 # One number, with at most a currency sign before it and a unit or a bracketed note after it. "1,5" and "3-4" are not.
 _NUMBER_IN_TEXT = r"\s*[$\xa3]?-?(\d{1,3}(,\d{3})+|\d+)(\.\d+)?\s*(%|[\[(].*[\])]|[a-z/]{2,12})?\s*"
 _TAKE_NUMBER = r""".str.replace(',', '').str.extract(r'(-?\d+\.?\d*)')[0].astype(float)"""
@@ -39,6 +40,9 @@ def mend(code: str, namespace: Json) -> str:
         code
     ):
         mends = [_without_lossy_conversion(one, tables) or _without_imagined_file(one, tables) for one in statements]
+        mends[:-1] = [
+            _printed(one) if mended is None else mended for one, mended in zip(statements, mends[:-1], strict=False)
+        ]
         for at, (statement, mended) in reversed(list(enumerate(zip(statements, mends, strict=True)))):
             # A column that an earlier line has converted is no longer text.
             if mended is not None and mended not in filter(None, mends[:at]):
@@ -46,6 +50,16 @@ def mend(code: str, namespace: Json) -> str:
     code = "\n".join(lines).strip("\n") or code
     missing = sorted(python_code.read_first(code) & _IMPORTS.keys() - namespace.keys())
     return "\n".join([*(_IMPORTS[name] for name in missing), code])
+
+
+def _printed(statement: ast.stmt) -> str | None:
+    """They leave several results on lines of their own, of which Python shows only the last."""
+    match statement:
+        case ast.Expr(ast.BinOp() | ast.Compare() | ast.Call(ast.Name("len" | "round")) as value):
+            return f"print({ast.unparse(value)})"
+        case ast.Expr(ast.Call(ast.Attribute(attr=method)) as value) if method in _SUMMARIES:
+            return f"print({ast.unparse(value)})"
+    return None
 
 
 def _without_imagined_file(statement: ast.stmt, tables: Json) -> str | None:

@@ -14,6 +14,7 @@ from agentnb.engine.model import Request
 from agentnb.engine.run import Run
 from agentnb.engine.secrets import redact
 from agentnb.engine.table import table
+from agentnb.notebook.advice import advice
 from agentnb.notebook.ask import ask
 from agentnb.notebook.attachments import Attachment
 from agentnb.notebook.state import Asked, CellOptions, Notebook, drop_turn
@@ -70,6 +71,8 @@ def fix(notebook: Notebook) -> None:
         Attachment("the cell", f"```python\n{clip(source.strip(), 8000)}\n```"),
         Attachment("its traceback", where + clip(cause, 1500)),
     ]
+    if hint := advice(error, "".join(lines[-1:]), source, notebook.namespace):
+        attached[-1].hint = f"\n{hint}"
     request = "This cell failed. Write the whole cell again, corrected."
     ask(notebook, request, CellOptions(propose=True, attached=attached), notebook.cells.next_turn_id())
 

@@ -37,7 +37,7 @@ def asked(body):
 
 
 def doubled(body):
-    return json.dumps({"result": 2 * int(asked(body))})
+    return json.dumps({"value": 2 * int(asked(body))})
 
 
 def numbers(count):

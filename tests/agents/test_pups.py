@@ -22,8 +22,8 @@ class Loose(BaseModel):
     note: str | None = None
 
 
-class Boxed(BaseModel):
-    result: int
+class Court(BaseModel):
+    bail: str
 
 
 def answer(kind, *replies):
@@ -35,14 +35,16 @@ def answer(kind, *replies):
     [
         (None, "<think>hm</think> A dog. ", "A dog."),
         (None, "Bail is set at ten.", "Bail is set at ten."),
-        (Pet, '{"result": {"name": "Rex", "legs": 4}}', Pet(name="Rex", legs=4)),
+        (Pet, '{"name": "Rex", "legs": 4, "bail": null}', Pet(name="Rex", legs=4)),
         (Pet, 'Sure:\n```json\n{"name": "Rex", "legs": 4}\n```', Pet(name="Rex", legs=4)),
         (Pet.model_json_schema(), '{"name": "Rex", "legs": 4}', {"name": "Rex", "legs": 4}),
-        (Literal["dog", "cat"], '{"result": "dog"}', "dog"),
+        (Literal["dog", "cat"], '{"value": "dog"}', "dog"),
         (Literal["dog", "cat"], "dog", "dog"),
         (list[str], '["Rex"]', ["Rex"]),
-        (bool, '{"result": false}', False),
-        (Boxed, '{"result": 4}', Boxed(result=4)),
+        (bool, '{"value": false}', False),
+        (Court, '{"bail": "granted"}', Court(bail="granted")),
+        (int | None, '{"value": null}', None),
+        (Literal["yes", "unknown"], '{"value": "unknown"}', "unknown"),
     ],
 )
 def test_a_valid_value_comes_back(kind, reply, expected):
@@ -55,9 +57,9 @@ def test_a_valid_value_comes_back(kind, reply, expected):
         (None, ["BAIL: no pet here"], PupError.UNCERTAIN),
         (None, ["<think>hm</think>**BAIL:** no pet here"], PupError.UNCERTAIN),
         (Pet, ["BAIL: no pet here"], PupError.UNCERTAIN),
-        (Pet, ['{"result": {"bail": "no pet here"}}'], PupError.UNCERTAIN),
+        (Pet, ['{"name": null, "legs": 4, "bail": "no pet here"}'], PupError.UNCERTAIN),
         (Loose, ['{"bail": "no pet here"}'], PupError.UNCERTAIN),
-        (Loose, ['{"result": {"note": 4}}'] * 3, PupError.SCHEMA_VIOLATION),
+        (Loose, ['{"note": 4}'] * 3, PupError.SCHEMA_VIOLATION),
         (Pet, ['{"name": "Rex"}'] * 3, PupError.SCHEMA_VIOLATION),
         (Pet, ["Rex, four"] * 3, PupError.INVALID_JSON),
         (float, ["NaN"] * 3, PupError.INVALID_JSON),
@@ -96,8 +98,20 @@ def test_the_constraint_leaves_a_way_out_and_a_mistake_is_retried_with_its_error
     )
     assert pup.run_sync("Rex").legs == 4
     first, second = pup.model.requests
-    check(first.schema, {"result": {"bail": "no pet"}})
+    check(first.schema, {"name": None, "legs": None})
     assert "legs: Input should be a valid integer" in second.messages[-1].text
+
+
+@pytest.mark.parametrize("name", ["null", '"Unknown"'])
+def test_a_field_left_blank_is_a_bail(name):
+    with pytest.raises(PupError, match="does not give name"):
+        answer(Pet, f'{{"name": {name}, "legs": 4}}')
+
+
+def test_only_a_small_model_is_sent_worked_examples():
+    models = [ScriptedModel(["4"], tools=tools) for tools in (True, False)]
+    assert [Pup("Count.", json_response=int, model=model).run_sync("Legs") for model in models] == [4, 4]
+    assert [len(model.requests[0].messages) for model in models] == [1, 7]
 
 
 def test_no_call_sees_another():
@@ -151,5 +165,5 @@ def test_other_packages_offer_tools_by_entry_point(folder):
 def test_configure_reaches_a_pup_that_already_exists():
     pup = Pup("Go.", model=ScriptedModel([ToolCall("a"), ToolCall("b"), "Done."]))
     configure(max_iterations=2)
-    with pytest.raises(PupError, match="after 2 model turns"):
+    with pytest.raises(PupError, match="by model turn 2"):
         pup.run_sync("Go")

@@ -29,7 +29,9 @@ class _Child:
 
     def __init__(self, name: str, file: Path, window: int, timeout: float | None) -> None:
         files.check_memory(file.stat().st_size, name)
-        scope.current().progress(f"Loading {name}")
+        # Printed text would stay in a notebook's saved output, which a replay could then never match.
+        if scope.current().progress is not scope.print_progress:
+            scope.current().progress(f"Loading {name}")
         key, self._log = secrets.token_urlsafe(24), tempfile.TemporaryFile()  # noqa: SIM115
         protect(key)
         cores = require("psutil", "local").cpu_count(logical=False) or 4
