@@ -27,7 +27,7 @@ def reply(body):
     )
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
 def test_a_pages_code_runs(page, model, kernel):
     model.script = reply
     assert [cell.text for cell in map(kernel.run, blocks(page)) if not cell.ok or " 0 ok" in cell.text] == []

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -121,7 +122,7 @@ class Batch:
             self._collect()
         # A row on one of this process's threads keeps the caller's scope.
         inherited: Any = contextvars.copy_context().run
-        future = executor.submit(inherited, job, *ask) if job is self.job else executor.submit(job, *ask)
+        future = executor.submit(partial(inherited, job) if job is self.job else job, *ask)
         self._pending[future] = ask
         future.add_done_callback(self._finished.put)
 

@@ -5,6 +5,7 @@ import difflib
 import re
 from collections.abc import Iterator
 from importlib.util import find_spec
+from typing import Any
 
 from agentnb.engine.messages import Json
 from agentnb.notebook import python_code, slips
@@ -44,7 +45,7 @@ def advice(error: BaseException, line: str, code: str, namespace: Json) -> str:
 
 def _by_position(line: str, namespace: Json) -> str:
     def fix(found: re.Match[str]) -> str:
-        value = namespace.get(found[1])
+        value: Any = namespace.get(found[1])
         if is_a(value, "pandas", "DataFrame") and value.shape == (2, 2):
             return f"{found[1]}.iloc[0, 1]"
         return f"{found[1]}.iloc[{found[2]}]" if is_a(value, "pandas", "Series", "DataFrame") else found[0]

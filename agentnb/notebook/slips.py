@@ -97,7 +97,7 @@ def numbers_from_text(name: str, table: Any, column: object) -> str | None:
     """Code that reads the column as numbers, if each of its values is text around one number, in one unit."""
     if not isinstance(column, str) or column not in table.columns or table[column].ndim != 1:
         return None
-    values = table[column].dropna() if table[column].dtype.kind == "O" else ()
+    values: Any = table[column].dropna() if table[column].dtype.kind == "O" else ()
     if not len(values) or not all(isinstance(value, str) for value in values):
         return None
     distinct = values.drop_duplicates().astype(object)
