@@ -80,7 +80,7 @@ def in_one_kernel(server, kernel):
             f"{len(messages)} messages, {len(json.dumps(messages, default=str)) / 1e6:.2f} MB"
         )
 
-    tokenizer = Tokenizer.from_file(hf_hub_download("HuggingFaceTB/SmolLM2-1.7B-Instruct", "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download("HuggingFaceTB/SmolLM2-1.7B-Instruct", "tokenizer.json")).compile()
     for tools in ("on", "off"):
         server.will("West.")
         kernel.must(f"%agent set capabilities=tools={tools} tape=off")

@@ -122,7 +122,8 @@ class Batch:
             self._collect()
         # A row on one of this process's threads keeps the caller's scope.
         inherited: Any = contextvars.copy_context().run
-        future = executor.submit(partial(inherited, job) if job is self.job else job, *ask)
+        work: Any = partial(inherited, job) if job is self.job else job
+        future = executor.submit(work, ask[0], ask[1])
         self._pending[future] = ask
         future.add_done_callback(self._finished.put)
 

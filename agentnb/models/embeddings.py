@@ -32,14 +32,15 @@ def _model() -> tuple[Any, Any]:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.enable_cpu_mem_arena = False
     session = runtime.InferenceSession(_file("onnx/model.onnx"), options, providers=["CPUExecutionProvider"])
-    return tokenizers.Tokenizer.from_file(_file("tokenizer.json")), session
+    tokenizer = tokenizers.Tokenizer.from_file(_file("tokenizer.json"))
+    tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(_MAX_TOKENS)
+    return tokenizer.compile(), session
 
 
 def embed(texts: Sequence[str]) -> NDArray[np.float32]:
     """A unit vector for each text, from its first 256 tokens."""
     tokenizer, session = _model()
-    encoded = [tokenizer.encode(text[: _MAX_TOKENS * 8].encode(errors="replace").decode()).ids for text in texts]
-    tokens = [[token for token in ids if token][:_MAX_TOKENS] for ids in encoded]
+    tokens = [tokenizer.encode(text[: _MAX_TOKENS * 8].encode(errors="replace").decode()).ids for text in texts]
     order = sorted(range(len(texts)), key=lambda index: len(tokens[index]))
     vectors = np.zeros((len(texts), 384), np.float32)
     for start in range(0, len(order), _BATCH):

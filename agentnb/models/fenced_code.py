@@ -29,6 +29,8 @@ _EXAMPLE = exchanges(
     "Output:\nr: 0.31 p: 0.4168",
     "The correlation is 0.31, and the p-value is 0.4168.",
 )
+_WITHOUT_A_TABLE = exchanges("What is 17% of 240?", "```python\nprint(240 * 0.17)\n```", "Output:\n40.8", "It is 40.8.")
+_FROM_MEMORY = exchanges("From memory:\n- The vet is at Elm Road.\n\nWhere is the vet?", "The vet is at Elm Road.")
 # A closing fence is followed by a blank line, and an opening one is not.
 _STOP = "```\n\n"
 
@@ -48,7 +50,10 @@ def ask(request: Request, tool: ToolDef, complete: Complete) -> Reply:
     plain = as_plain(
         replace(request, messages=_out_of_a_rut(_reminded(request.messages))), instructions, write_calls, _write_result
     )
-    plain.messages = [*_EXAMPLE, *plain.messages]
+    # With no variables of its own to use, a small model would reach for the example's table.
+    has_variables = any(fact.kind == "variable" for message in request.messages for fact in message.facts)
+    example = (_EXAMPLE if has_variables else _WITHOUT_A_TABLE) + (_FROM_MEMORY if "memory" in others else [])
+    plain.messages = [*example, *plain.messages]
     if not request.may_call:
         reply, live = complete(plain, hold_calls=False)
         live.finish(reply.text)
