@@ -47,7 +47,7 @@ def folder(tmp_path):
 @pytest.fixture
 def servers():
     started = []
-    yield lambda: started.append(Server()) or started[-1]
+    yield lambda tls=None: started.append(Server(tls)) or started[-1]
     for one in started:
         one.shutdown()
         one.server_close()

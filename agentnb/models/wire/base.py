@@ -1,7 +1,6 @@
 """What the wire protocols share: sending a request, framing the reply, and reporting failures."""
 
 import json
-import time
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,8 +8,7 @@ from dataclasses import dataclass
 from re import match
 from typing import Any
 
-import httpx
-from httpx_sse import EventSource
+import httpcore
 
 from agentnb.engine.errors import ModelError, ModelUnavailable
 from agentnb.engine.messages import Json, Message
@@ -18,13 +16,14 @@ from agentnb.engine.model import Capabilities, Reply, Request, Usage
 from agentnb.engine.secrets import protect
 from agentnb.models.endpoints import Endpoint
 from agentnb.models.provider import LLMProvider, Stream
-from agentnb.models.wire.connection import exchange, remote_host
+from agentnb.models.wire.connection import exchange, headers_of, remote_host
 from agentnb.models.wire.failures import FieldRefused, failure
+from agentnb.models.wire.framing import payloads
 
 DONE: Json = {"done": "[DONE]"}
 """Stands for the terminator of a Chat Completions stream."""
 LOCAL_TIMEOUT, REMOTE_TIMEOUT = 900.0, 300.0
-MAX_REPLY_CHARACTERS = 64_000_000
+MAX_REPLY_BYTES = 64_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,17 +113,17 @@ class HttpProvider(LLMProvider):
     def reaching(self) -> Iterator[None]:
         try:
             yield
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+        except (httpcore.ConnectError, httpcore.ConnectTimeout, httpcore.ProxyError) as error:
             advice = "Check the address and the network." if self.host else self.how_to_start()
             raise ModelUnavailable(
                 f"{self.who} cannot be reached ({error}). {advice}", temporary=bool(self.host)
             ) from None
-        except httpx.TimeoutException:
+        except httpcore.TimeoutException:
             raise ModelError(
                 f"{self.who} sent nothing for {self.timeout:g} seconds. "
                 "If the model is that slow, raise AGENTNB_TIMEOUT."
             ) from None
-        except httpx.RequestError as error:
+        except (httpcore.NetworkError, httpcore.ProtocolError) as error:
             raise ModelError(f"{self.who} broke off, so the reply is incomplete ({error}).", temporary=True) from None
 
     def how_to_start(self) -> str:
@@ -132,11 +131,11 @@ class HttpProvider(LLMProvider):
 
     def _post(self, body: Json, stream: Stream) -> Reply:
         with self.reaching(), exchange(self.url + self.path, self.headers, body, self.timeout) as response:
-            if response.status_code >= 300:
+            if response.status >= 300:
                 content: Any = response.read().decode(errors="replace")
                 with suppress(ValueError):
                     content = json.loads(content)
-                raise self.fail(response.status_code, content, response.headers)
+                raise self.fail(response.status, content, headers_of(response))
             try:
                 reply = self.read(self._events(response), stream, body)
             except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -148,58 +147,15 @@ class HttpProvider(LLMProvider):
             raise ModelError(f"{self.who} stopped before the end, so the reply is incomplete.", temporary=True)
         return reply
 
-    def _events(self, response: httpx.Response) -> Iterator[Json]:
+    def _events(self, response: httpcore.Response) -> Iterator[Json]:
         size = 0
-        for payload in self._payloads(response):
-            if (size := size + len(payload)) > MAX_REPLY_CHARACTERS:
+        for payload in payloads(response, self.timeout):
+            if (size := size + len(payload)) > MAX_REPLY_BYTES:
                 raise ModelError(f"{self.who} sent over 64 MB for one reply. Set max_tokens_per_response.")
-            if payload == "[DONE]":
+            if payload == b"[DONE]":
                 yield DONE
             elif payload.strip():
-                event = json.loads(payload)
+                event = json.loads(payload.decode(errors="replace"))
                 if isinstance(event, list) or event.get("error") or "error" in (event.get("type"), event.get("object")):
                     raise self.fail(200, event)
                 yield event
-
-    def _payloads(self, response: httpx.Response) -> Iterable[str | bytes]:
-        kind = response.headers.get("content-type", "")
-        if "event-stream" in kind:
-            response.stream = _Watched(response.stream, self.timeout)
-            return response.stream.progress(event.data for event in EventSource(response).iter_sse())
-        return _lines(response.iter_bytes()) if "ndjson" in kind else [response.read()]
-
-
-class _Watched(httpx.SyncByteStream):
-    """Ends a stream that has stalled behind keep-alive comments, which the socket's timeout takes for life."""
-
-    def __init__(self, stream: Any, timeout: float) -> None:
-        self._stream, self._timeout, self._alive = stream, timeout, time.monotonic()
-
-    def __iter__(self) -> Iterator[bytes]:
-        for chunk in self._stream:
-            if time.monotonic() - self._alive > self._timeout:
-                raise httpx.ReadTimeout("stalled")
-            yield chunk
-        # Some servers leave out the blank line that ends the last event.
-        yield b"\n\n"
-
-    def progress(self, payloads: Iterable[str]) -> Iterator[str]:
-        for payload in payloads:
-            yield payload
-            if payload and payload.replace(" ", "") != '{"type":"ping"}':
-                self._alive = time.monotonic()
-
-    def close(self) -> None:
-        self._stream.close()
-
-
-def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Split on line feeds alone. httpx's own splitter also cuts at U+2028, which JSON strings may hold."""
-    parts: list[bytes] = []
-    for chunk in chunks:
-        *whole, rest = chunk.split(b"\n")
-        for line in whole:
-            yield b"".join([*parts, line])
-            parts = []
-        parts.append(rest)
-    yield b"".join(parts)

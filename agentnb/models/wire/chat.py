@@ -49,13 +49,10 @@ class ChatProvider(HttpProvider):
             entry: Json = next((entry for entry in listed if entry.get("id") == self.model), {})
             window = entry.get("max_model_len") or entry.get("context_length") or entry.get("context_window")
             if entry.get("owned_by") == "organization_owner":
-                for model in probe(f"{root}/api/v1/models", self.headers).get("models", []):
-                    with suppress(LookupError):
-                        window = (
-                            model["loaded_instances"][0]["config"]["context_length"]
-                            if model["key"] == self.model
-                            else window
-                        )
+                # LM Studio tells the window that it loaded the model with only on its own API.
+                with suppress(LookupError):
+                    models = {model["key"]: model for model in probe(f"{root}/api/v1/models", self.headers)["models"]}
+                    window = models[self.model]["loaded_instances"][0]["config"]["context_length"]
         return Capabilities(vision=self.endpoint.vision, schema=True, window=self.address.window or window)
 
     def _choose(self, names: list[str]) -> None:

@@ -1,20 +1,19 @@
-"""HTTP with kept-alive connections that another thread can cut."""
+"""HTTP requests, over connections that are kept for the next one."""
 
 import ipaddress
 import json
 import os
-import socket
-import ssl
-import urllib.request
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
+from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
 from typing import Any
 
+import httpcore
 import httpx
 
 from agentnb.engine import scope
 from agentnb.engine.errors import SetupError
+from agentnb.models.wire.line import Line
 
 CONNECT_SECONDS = 5.0
 
@@ -39,67 +38,47 @@ def remote_host(url: str) -> str | None:
     return None if host == "localhost" else host
 
 
-@cache
-def _tls() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
-
-
-class _Line:
-    """One connection. httpx's shared pool costs more per request as it fills, and hides its sockets."""
-
-    def __init__(self, url: httpx.URL) -> None:
-        direct = not remote_host(str(url)) or urllib.request.proxy_bypass(url.host)
-        proxies = {} if direct else urllib.request.getproxies()
-        proxy = proxies.get(url.scheme) or proxies.get("all")
-        # Loading the trust store takes longer than a whole local request, so plain HTTP gets an empty one.
-        trust = _tls() if url.scheme == "https" or proxy else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self.transport = httpx.HTTPTransport(verify=trust, proxy=proxy)
-        self._socket: socket.socket | None = None
-
-    def trace(self, event: str, info: dict[str, Any]) -> None:
-        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
-            self._socket = info["return_value"].get_extra_info("socket")
-            scope.current().stop.check()
-
-    def cut(self) -> None:
-        if self._socket:
-            with suppress(OSError):
-                self._socket.shutdown(socket.SHUT_RDWR)
+@lru_cache(maxsize=256)
+def _target(text: str) -> tuple[httpcore.URL, bytes]:
+    url = parse_url(text)
+    return httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path), url.netloc
 
 
 @lru_cache(maxsize=64)
-def _idle_lines(_process: int, _scheme: bytes, _place: bytes) -> list[_Line]:
+def _idle_lines(_process: int, _scheme: bytes, _place: bytes) -> list[Line]:
     return []
 
 
+def _reuse(idle: list[Line]) -> Line | None:
+    with suppress(IndexError):
+        while not (line := idle.pop()).connection.is_available() or line.connection.has_expired():
+            line.connection.close()
+        return line
+    return None
+
+
 @contextmanager
-def exchange(url: str, headers: Mapping[str, str], body: Any, timeout: float) -> Iterator[httpx.Response]:
+def exchange(url: str, headers: Mapping[str, str], body: Any, timeout: float) -> Iterator[httpcore.Response]:
     """POST `body` as JSON, or GET if it is None. Redirects are not followed, so a key goes nowhere else."""
-    target, stop = parse_url(url), scope.current().stop
-    idle = _idle_lines(os.getpid(), target.raw_scheme, target.netloc)
-    try:
-        line = idle.pop()
-    except IndexError:
-        line = _Line(target)
-    fields = [("host", target.netloc.decode()), ("user-agent", "agentnb"), *headers.items()]
+    (target, place), stop = _target(url), scope.current().stop
+    idle = _idle_lines(os.getpid(), target.scheme, place)
+    line = _reuse(idle) or Line(target.origin, remote_host(url))
+    fields = {"host": place.decode(), "user-agent": "agentnb", "accept-encoding": "identity", **headers}
     content = b"" if body is None else json.dumps(body).encode()
     if body is not None:
-        fields += [("content-type", "application/json"), ("content-length", str(len(content)))]
+        fields |= {"content-type": "application/json", "content-length": str(len(content))}
     limits = {"connect": min(CONNECT_SECONDS, timeout), "read": timeout, "write": timeout}
-    extensions = {"timeout": limits, "trace": line.trace}
-    request = httpx.Request(
-        "POST" if content else "GET", target, headers=fields, stream=httpx.ByteStream(content), extensions=extensions
+    method = "POST" if content else "GET"
+    request = httpcore.Request(
+        method, target, headers=list(fields.items()), content=content, extensions={"timeout": limits}
     )
     stop.wakers.add(line.cut)
     try:
         stop.check()
-        response = line.transport.handle_request(request)
-        try:
+        with closing(line.connection.handle_request(request)) as response:
             yield response
-        finally:
-            response.close()
     except BaseException:
-        line.transport.close()
+        line.connection.close()
         stop.check()
         raise
     finally:
@@ -108,11 +87,15 @@ def exchange(url: str, headers: Mapping[str, str], body: Any, timeout: float) ->
     idle.append(line)
 
 
+def headers_of(response: httpcore.Response) -> dict[str, str]:
+    return {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers}
+
+
 def probe(url: str, headers: Mapping[str, str], body: Any = None) -> dict[str, Any]:
     """What a server says of itself, or nothing if it has no such page. Raises only if it cannot be reached."""
-    with suppress(ValueError, httpx.ReadTimeout, httpx.ReadError, httpx.RemoteProtocolError):
+    with suppress(ValueError, httpcore.ReadTimeout, httpcore.ReadError, httpcore.RemoteProtocolError):
         with exchange(url, headers, body, CONNECT_SECONDS) as response:
             content = response.read()
-        if response.status_code == 200 and isinstance(data := json.loads(content), dict):
+        if response.status == 200 and isinstance(data := json.loads(content), dict):
             return data
     return {}
