@@ -252,10 +252,8 @@ class Agent(Face):
 
     def _add_walkthrough(self, settings: Settings, options: Options, session: Session) -> None:
         run, heading = options.run, "\n\n## Walkthrough Summary\n\n"
-        answer, turn = (
-            run.text,
-            next(turn for turn in reversed(session.turns) if turn.messages[-1] is run.transcript[-1]),
-        )
+        answer = run.text
+        turn = next(turn for turn in reversed(session.turns) if turn.messages[-1] is run.transcript[-1])
         record = "\n".join([f"Request: {clip(turn.messages[0].text, 1000)}", *self.get_execution_summary()])
         report(options, TextDelta(heading))
         run.meter = meter_for(settings, spent=run.meter.tokens)

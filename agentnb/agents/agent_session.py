@@ -49,7 +49,7 @@ class AgentSession(Face):
         super().__init__(model, base_url, api_key, tape, temperature=temperature, context_window=context_window)
         self._more |= {"max_turns": max_turns, "max_tokens_budget": max_tokens_budget}
         self._more["max_tokens_per_response"] = max_tokens_per_response
-        self.guards, self.approve = guards, approve
+        self.guards, self.approve, self._turns_used = guards, approve, 0
         self.tools: dict[str, ToolDef] = {}
         for tool in tools:
             self.register_tool(tool)
@@ -116,19 +116,14 @@ class AgentSession(Face):
     def guard_summary(self) -> dict[str, int]:
         """Turns count within the last request. Tokens and tool calls count since `reset_guards()`."""
         limits, turns = self._limits(self.settings()), self._turns_used
-        tokens, calls = (
-            self.session.spent - self.session.reset_at[0],
-            self.session.tool_calls - self.session.reset_at[1],
-        )
+        tokens = self.session.spent - self.session.reset_at[0]
         return {
             "turns_used": turns,
             "turns_remaining": max(0, limits.max_turns - turns),
             "tokens_used": tokens,
             "tokens_remaining": max(0, limits.max_tokens - tokens),
-            "tool_calls_total": calls,
+            "tool_calls_total": self.session.tool_calls - self.session.reset_at[1],
         }
-
-    _turns_used = 0
 
     def reset_guards(self) -> None:
         session, self._turns_used = self._refreshed(), 0

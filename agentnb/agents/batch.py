@@ -90,24 +90,30 @@ class Batch:
         if new and not (job.deck and job.deck.replay_only):
             provider = connect(self.settings).provider
             self.spending.settle(provider, [text for text, _ in new])
-            job = job if isinstance(executor, ThreadPoolExecutor) else job.portable(provider)
+            if not isinstance(executor, ThreadPoolExecutor):
+                job = job.portable(provider)
+            elif not self.pup.tools:
+                # Threads that share the tape queue for it. Only a row of several steps has to record as it goes.
+                job = job.off_tape()
         else:
             executor = threads
         for ask in asks:
             if ask in recorded and not self.pup.tools:
-                self._take(ask, self.job(*ask))
+                self._take({ask: self.job(*ask)})
             elif ask in recorded:
                 self._submit(threads, self.job, ask)
         for ask in new:
-            while self.spending.is_limited and not self.spending.has_room(
-                [text for text, _ in (*self._pending.values(), ask)]
-            ):
+            while not self._can_afford(ask):
                 if not self._pending:
                     raise self.spending.exhausted()
                 self._collect()
             self._submit(executor, job, ask)
         while self._pending:
             self._collect()
+
+    def _can_afford(self, ask: _Ask) -> bool:
+        spending = self.spending
+        return not spending.is_limited or spending.has_room([text for text, _ in (*self._pending.values(), ask)])
 
     def _settle_approval(self) -> str:
         """Ask once, here, since nobody can answer from inside a worker."""
@@ -122,25 +128,36 @@ class Batch:
             self._collect()
         # A row on one of this process's threads keeps the caller's scope.
         inherited: Any = contextvars.copy_context().run
-        work: Any = partial(inherited, job) if job is self.job else job
+        work: Any = partial(inherited, job) if isinstance(executor, ThreadPoolExecutor) else job
         future = executor.submit(work, ask[0], ask[1])
         self._pending[future] = ask
         future.add_done_callback(self._finished.put)
 
     def _collect(self) -> None:
-        while True:
+        finished: list[Future[Outcome]] = []
+        while not finished or not self._finished.empty():
             scope.current().stop.check()
             with suppress(queue.Empty):
-                future = self._finished.get(timeout=0.5)
-                break
+                finished.append(self._finished.get(timeout=0.5))
         try:
-            outcome = future.result()
+            outcomes = {self._pending[future]: future.result() for future in finished}
         except (Exception, CancelledError) as error:
             raise PupError(f"The executor could not run a row: {type(error).__name__}: {error}") from None
-        self._take(self._pending.pop(future), outcome)
+        self._take(outcomes)
+        for future in finished:
+            del self._pending[future]
 
-    def _take(self, ask: _Ask, outcome: Outcome) -> None:
-        self._keep(ask, outcome)
+    def _take(self, outcomes: dict[_Ask, Outcome]) -> None:
+        self._keep(outcomes)
+        for outcome in outcomes.values():
+            self._react(outcome)
+        if (now := time.monotonic()) - self._shown > 0.25:
+            self._shown = now
+            meter = tqdm.format_meter(len(self.answers), self._total, now - self._started, 79, unit="row")
+            scope.current().progress(meter)
+
+    def _react(self, outcome: Outcome) -> None:
+        """Stop the batch, slow it down, or let it gather speed again."""
         if outcome.fatal:
             forget_servers()
             raise outcome.fatal
@@ -152,18 +169,13 @@ class Batch:
         if outcome.rate_limited:
             self._slow_down()
         self._allowed = min(self.concurrency, self._allowed + 0.25 / self._allowed)
-        if (now := time.monotonic()) - self._shown > 0.25:
-            self._shown = now
-            scope.current().progress(
-                tqdm.format_meter(len(self.answers), self._total, now - self._started, 79, unit="row")
-            )
 
-    def _keep(self, ask: _Ask, outcome: Outcome) -> None:
+    def _keep(self, outcomes: dict[_Ask, Outcome]) -> None:
         if self.job.deck:
-            for entry in outcome.entries:
-                self.job.deck.tape.add(entry)
-        self.answers[ask] = outcome.answer
-        self.spending.add(outcome.usage)
+            self.job.deck.tape.add(*[entry for outcome in outcomes.values() for entry in outcome.entries])
+        for ask, outcome in outcomes.items():
+            self.answers[ask] = outcome.answer
+            self.spending.add(outcome.usage)
 
     def _slow_down(self) -> None:
         """Halve the rows in flight, once for each burst of refusals."""
@@ -173,6 +185,5 @@ class Batch:
     def _wind_up(self) -> None:
         """Close the open requests, and keep whatever finished in the meantime."""
         self.stop.stop()
-        for future, ask in self._pending.items():
-            if not future.cancel() and future.done() and not future.exception():
-                self._keep(ask, future.result())
+        done = {ask: future for future, ask in self._pending.items() if not future.cancel() and future.done()}
+        self._keep({ask: done[ask].result() for ask in done.keys() - self.answers.keys() if not done[ask].exception()})

@@ -42,11 +42,8 @@ class ChainPass:
         while at < len(steps):
             step, inputs[at] = steps[at], self.variables["previous"]
             step_text, step_value = self._do(step, templates[at], redo, is_last=at == last)
-            result, at, redo = (
-                step_text if step_value is None or isinstance(step.shape, Sections) else step_value,
-                at + 1,
-                "",
-            )
+            result = step_text if step_value is None or isinstance(step.shape, Sections) else step_value
+            at, redo = at + 1, ""
             if not step.back_to:
                 if step_text.strip() or not step.optional:
                     text, value, self.variables["previous"] = step_text, step_value, result
@@ -59,12 +56,8 @@ class ChainPass:
                 redo = f"\n\nAn earlier try was:\n{text}\n\nA check found this wrong with it, so mend it:\n{problem}"
                 self.variables |= {"feedback": problem, "previous": inputs[at]}
             elif problem:
-                report(
-                    self.options,
-                    Notice(
-                        f"After {step.max_loops} more tries, the step {step.name} still objects: {clip(problem, 300)}"
-                    ),
-                )
+                notice = f"After {step.max_loops} more tries, the step {step.name} still objects: {clip(problem, 300)}"
+                report(self.options, Notice(notice))
         run.text, run.value = text, value
 
     def _do(self, step: Step, template: Template | None, redo: str, is_last: bool) -> tuple[str, Any]:

@@ -93,11 +93,9 @@ class Face(ABC):
         return {"model": self.model, "base_url": self.base_url, "tape": self.tape, **self._more}
 
     def settings(self, options: Options | None = None) -> Settings:
-        return (
-            Settings(options.folder, **with_overrides(self.arguments(), options.overrides))
-            if options
-            else Settings(**self.arguments())
-        )
+        if options is None:
+            return Settings(**self.arguments())
+        return Settings(options.folder, **with_overrides(self.arguments(), options.overrides))
 
     def respond(self, prompt: Prompt, options: Options | None = None) -> Run:
         """Answer one prompt. Every way of calling a face comes through here."""
@@ -154,11 +152,8 @@ def perform(
     if deck:
         parts = tape_parts(task, settings, options.attempt) | options.parts
         recorder = Recorder(deck, session, turn, parts, named_model(settings), task.conditions, options.fresh)
-        recorder.sampled, recorder.project, recorder.step_name = (
-            bool(temperature) and "count" not in parts,
-            task.project,
-            task.step_name,
-        )
+        recorder.sampled = bool(temperature) and "count" not in parts
+        recorder.project, recorder.step_name = task.project, task.step_name
 
     def get_model() -> Adapted:
         nonlocal model

@@ -15,16 +15,18 @@ from agentnb.models.text_history import exchanges
 _BAIL = re.compile(r"[\W_]*BAIL(?:[*_`]*\s*[:\u2014-]|[*_`.]*$)[\s*_]*(.*)", re.DOTALL | re.IGNORECASE)
 _NULL = {"type": "null"}
 _STAND_INS = ("unknown", "n/a", "null", "not specified", "not given", "not mentioned", "not provided")
+_JSON_RULE = "Do each task, and reply with JSON alone. Write null for whatever the input does not give. Never guess."
 _JSON_EXAMPLES = exchanges(
     'Task: Get the book\'s title and its year.\nForm: {"title": string | null, "year": integer | null}\n'
     "Input: I loved Emma, but I forget when it came out.",
     '{"title": "Emma", "year": null}',
-    'Task: Say which season is described.\nForm: {"value": "summer" | "winter" | null}\nInput: '
-    "The printer is out of ink.",
+    'Task: Say which season is described.\nForm: {"value": "summer" | "winter" | null}\n'
+    "Input: The printer is out of ink.",
     '{"value": null}',
     'Task: Say which season is described.\nForm: {"value": "summer" | "winter" | null}\nInput: Snow up to the knees.',
     '{"value": "winter"}',
 )
+_TEXT_RULE = "Do each task. If the input lacks what the task needs, reply BAIL: and why."
 _TEXT_EXAMPLES = exchanges(
     "Task: Name the book's author.\nInput: The printer is out of ink.",
     "BAIL: no book is mentioned",
@@ -90,17 +92,9 @@ class Bailable(Shape):
         task = request.system.removesuffix(self.instructions()).strip()
         first, *rest = request.messages
         if self.kind is None:
-            rule, examples, form = (
-                "Do each task. If the input lacks what the task needs, reply BAIL: and why.",
-                _TEXT_EXAMPLES,
-                "",
-            )
+            rule, examples, form = _TEXT_RULE, _TEXT_EXAMPLES, ""
         else:
-            rule, examples = (
-                "Do each task, and reply with JSON alone. Write null for whatever the input does not give. "
-                "Never guess.",
-                _JSON_EXAMPLES,
-            )
+            rule, examples = _JSON_RULE, _JSON_EXAMPLES
             parts = [f"{json.dumps(name)}: {_form(field)} | null" for name, field in self._fields.items()]
             form = f"Form: {{{', '.join(parts)}}}\n"
             form += "".join(

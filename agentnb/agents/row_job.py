@@ -16,7 +16,7 @@ from agentnb.engine.settings import Settings
 from agentnb.models.choose import named_model
 from agentnb.models.provider import LLMProvider
 from agentnb.tape.file import Reel
-from agentnb.tape.recorder import Deck, Recorder
+from agentnb.tape.recorder import Deck, Recorder, topic_of
 
 
 @dataclass
@@ -42,28 +42,29 @@ class RowJob:
     stop: scope.Stop | None = None
     slow_down: Callable[[], None] | None = None
 
+    def off_tape(self) -> "RowJob":
+        """A copy that hands its replies back, for the batch to record."""
+        return replace(self, deck=None, records_for_others=bool(self.deck))
+
     def portable(self, provider: LLMProvider) -> "RowJob":
         """A copy for another process, which has neither this one's tape nor its environment."""
         settings = self.settings.detached(model=provider, tape="off", api_key=None, home=None)
-        return replace(
-            self, settings=settings, deck=None, records_for_others=bool(self.deck), stop=None, slow_down=None
-        )
+        return replace(self.off_tape(), settings=settings, stop=None, slow_down=None)
 
     def _options(self, count: int) -> Options:
-        return Options(approver=Approver(self.approve), parts={"count": str(count)} if count else {})
+        return Options(approver=Approver(self.approve), turn_id="row", parts={"count": str(count)} if count else {})
 
     def identity(self, text: str) -> str:
         return digest(text, tape_parts(self.pup.task(user_message(text), Options()), self.settings))
 
     def is_recorded(self, text: str, count: int) -> bool:
-        if self.deck is None:
+        message = user_message(text)
+        if self.deck is None or not any(self.deck.replies("topic", topic_of(message))):
             return False
         options = self._options(count)
-        task = self.pup.task(user_message(text), options)
-        parts = tape_parts(task, self.settings) | options.parts
-        return Recorder(
-            self.deck, task.session, task.session.begin(task.message), parts, named_model(self.settings)
-        ).has_reply()
+        task = self.pup.task(message, options)
+        parts, turn = tape_parts(task, self.settings) | options.parts, task.session.begin(message)
+        return Recorder(self.deck, task.session, turn, parts, named_model(self.settings)).has_reply()
 
     def __call__(self, text: str, count: int) -> Outcome:
         options, reel = self._options(count), Reel() if self.records_for_others else None

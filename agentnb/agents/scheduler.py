@@ -45,14 +45,8 @@ class Scheduler:
         started = []
         for job in jobs.due(now):
             if len(self._running) < MAX_AT_ONCE and (run := jobs.claim(job, self.id, now)):
-                unattended = {
-                    "ask": lambda *_: None,
-                    "progress": lambda _: None,
-                    "loop": None,
-                    "tape": None,
-                    "stop": scope.Stop(),
-                }
-                started.append(scope.spawn(partial(_run, jobs, job, run), **unattended))
+                unattended = scope.Scope(ask=lambda *_: None, progress=lambda _: None)
+                started.append(scope.spawn(partial(_run, jobs, job, run), **vars(unattended)))
                 self._running.append(started[-1])
         return started
 

@@ -29,6 +29,8 @@ class Turn:
     """Tokens in its last request and reply, which the next request sends again."""
     tool_calls: int = 0
     endpoint: str = ""
+    taped: tuple[str, list[Message]] | None = field(default=None, compare=False)
+    """The tape's hash of the finished turn, and its messages with images. It is kept so that each is hashed once."""
 
     def open_calls(self) -> tuple[ToolCall, ...]:
         for answered, message in enumerate(reversed(self.messages)):
@@ -152,7 +154,7 @@ class Session:
             return
         turn = self.turns[position]
         if "message" in record:
-            turn.messages[record["at"] :] = [record["message"]]
+            turn.messages[record["at"] :], turn.taped = [record["message"]], None
             self.call_ids.update([call.id for call in record["message"].calls])
         elif "counts" in record:
             self.spent += record["counts"][0] - turn.spent

@@ -148,6 +148,7 @@ class Settings:
         self.folder = folder or os.getcwd()
         self._arguments = {name: parse(name, value) for name, value in arguments.items() if value is not None}
         self.configured = configured()
+        self._found: dict[tuple[str, bool], Any] = {}
         self._dotenv: Mapping[str, str | None] = {}
         for path in _dotenv_places(self.folder):
             if stamp := _stamp(path):
@@ -156,6 +157,7 @@ class Settings:
 
     def override(self, **arguments: Any) -> None:
         self._arguments |= arguments
+        self._found = {}
 
     def detached(self, **arguments: Any) -> "Settings":
         """The values in force, as arguments, for another process. The `.env` file's other contents stay behind."""
@@ -180,10 +182,10 @@ class Settings:
         return self.variable_at(2, variable) or self.variable_at(self.DOTENV, variable)
 
     def get(self, name: str, default: Any = None, *, from_dotenv: bool = True) -> Any:
-        for layer in range(4 if from_dotenv and self._dotenv else 3):
-            if (value := self.at(layer, name)) is not None:
-                return value
-        return default
+        if (key := (name, from_dotenv)) not in self._found:
+            values = (self.at(layer, name) for layer in range(4 if from_dotenv and self._dotenv else 3))
+            self._found[key] = next((value for value in values if value is not None), None)
+        return default if self._found[key] is None else self._found[key]
 
     @property
     def approve(self) -> str:

@@ -5,11 +5,13 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
 from agentnb.engine.errors import StoreError
 from agentnb.engine.messages import Json
+from agentnb.store.drafts import write_draft
 
 log = logging.getLogger("agentnb")
 _START = b'{"v":'
@@ -38,11 +40,12 @@ class Journal:
             file.seek(offset)
             return self._parse(file.readline(), offset)
 
-    def append(self, records: Iterable[Json]) -> tuple[int, int]:
-        """Add all the records or none, and return where they start and end."""
-        data = b"".join(self._line(record) for record in records)
-        with self._locked() as file:
-            start = self._mend_end(file)
+    def append(self, records: Iterable[Json]) -> list[int]:
+        """Add all the records or none. Returns where each starts, and then where the last ends."""
+        lines = list(map(self._line, records))
+        data = b"".join(lines)
+        with self._locked() as (file, size):
+            start = self._mend_end(file, size)
             try:
                 if file.write(data) != len(data):
                     raise OSError("the disk is full")
@@ -51,15 +54,13 @@ class Journal:
             except OSError:
                 file.truncate(start)
                 raise
-        return start, start + len(data)
+        return list(accumulate(map(len, lines), initial=start))
 
     def rewrite(self, keep: Callable[[Json], bool]) -> None:
         """Keep only some records, atomically."""
         with self._locked():
             kept = [record for _, _, record in self.read() if keep(record)]
-            draft = self.path.with_name(f".{self.path.name}.draft")
-            draft.write_bytes(b"".join(map(self._line, kept)))
-            draft.chmod(self.path.stat().st_mode)
+            draft = write_draft(self.path, b"".join(map(self._line, kept)))
             if os.name != "nt":
                 draft.replace(self.path)
         if os.name == "nt":
@@ -97,9 +98,8 @@ class Journal:
             return True
         return False
 
-    def _mend_end(self, file: BinaryIO) -> int:
+    def _mend_end(self, file: BinaryIO, size: int) -> int:
         """Make the file end in a whole line, and return its size. The lock shows that nobody is still writing."""
-        size = file.seek(0, os.SEEK_END)
         if size and file.seek(size - 1) >= 0 and file.read(1) != b"\n":
             file.seek(0)
             last = file.read().rpartition(b"\n")[2]
@@ -110,15 +110,16 @@ class Journal:
         return size
 
     @contextmanager
-    def _locked(self) -> Iterator[BinaryIO]:
+    def _locked(self) -> Iterator[tuple[BinaryIO, int]]:
+        """The file, and its size."""
         from filelock import lock_descriptor
 
         while True:
             with self._failures(), open(self.path, "a+b", 0, opener=_owner_only) as file:
                 lock_descriptor(file.fileno(), poll_interval=0.002)
                 # Another process may have rewritten the file while this one waited.
-                if os.path.samestat(os.fstat(file.fileno()), os.stat(self.path)):
-                    yield file
+                if os.path.samestat(status := os.fstat(file.fileno()), os.stat(self.path)):
+                    yield file, status.st_size
                     return
 
     @contextmanager

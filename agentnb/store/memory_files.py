@@ -9,6 +9,7 @@ from typing import Any
 
 from agentnb.engine.errors import SetupError
 from agentnb.engine.messages import Json
+from agentnb.store.drafts import write_draft
 from agentnb.store.memory import MemoryEntry, Shelf, check_entry
 
 _ALIASES = {"text": "content", "memory": "content", "type": "memory_type"}
@@ -17,12 +18,11 @@ _ALIASES = {"text": "content", "memory": "content", "type": "memory_type"}
 def export_memories(shelf: Shelf, path: Path) -> int:
     """Write every memory. Only an earlier export is overwritten."""
     entries = shelf.all()
-    draft = path.with_name(f".{path.name}.draft")
+    lines = "".join(json.dumps(_record(entry), ensure_ascii=False) + "\n" for entry in entries)
     try:
         if path.exists() and not _is_export(path):
             raise SetupError(f"{path} exists and is not a file of memories, so it is left alone. Choose another name.")
-        draft.write_text("".join(json.dumps(_record(entry), ensure_ascii=False) + "\n" for entry in entries), "utf-8")
-        draft.replace(path)
+        write_draft(path, lines.encode()).replace(path)
     except OSError as error:
         raise SetupError(f"{path} cannot be written: {error.strerror}.") from None
     return len(entries)
@@ -35,10 +35,8 @@ def _is_export(path: Path) -> bool:
 
 
 def _record(entry: MemoryEntry) -> Json:
-    created = datetime.fromtimestamp(entry.created, UTC).isoformat()
-    return {name: getattr(entry, name) for name in ("content", "title", "memory_type", "tags", "source")} | {
-        "created": created
-    }
+    fields = {name: getattr(entry, name) for name in ("content", "title", "memory_type", "tags", "source")}
+    return fields | {"created": datetime.fromtimestamp(entry.created, UTC).isoformat()}
 
 
 def import_memories(shelf: Shelf, source: Any) -> int:

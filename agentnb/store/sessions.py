@@ -118,7 +118,8 @@ class DiskSessionStore(LogStore):
             session.cursor = end
 
     def _append(self, session_id: str, records: list[Json]) -> tuple[int, int]:
-        return self._journal(session_id).append(map(encode, records))
+        offsets = self._journal(session_id).append(map(encode, records))
+        return offsets[0], offsets[-1]
 
     def delete(self, session_id: str) -> None:
         self.path(session_id).unlink(missing_ok=True)

@@ -4,6 +4,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from agentnb.engine.errors import SetupError
@@ -71,11 +72,14 @@ class Tape:
                 seen.add(entry["id"])
                 yield entry
 
-    def add(self, entry: Json) -> None:
+    def add(self, *entries: Json) -> None:
+        if not entries:
+            return
         with self.lock:
-            start, end = self.journal.append([entry])
-            if start == self._cursor:
-                self._index(start, end, entry)
+            offsets = self.journal.append(entries)
+            if offsets[0] == self._cursor:
+                for (start, end), entry in zip(pairwise(offsets), entries, strict=True):
+                    self._index(start, end, entry)
 
     def entries(self) -> list[Json]:
         self.refresh()
@@ -98,7 +102,7 @@ def open_tape(path: str | Path) -> Tape:
 
 
 class Reel(Tape):
-    """Collects the entries of a worker that cannot reach the tape, to be carried back to it."""
+    """Collects the entries of a worker, to be carried back to the tape."""
 
     def __init__(self) -> None:
         super().__init__(Path())
@@ -107,5 +111,5 @@ class Reel(Tape):
     def refresh(self) -> None:
         pass
 
-    def add(self, entry: Json) -> None:
-        self.recorded.append(entry)
+    def add(self, *entries: Json) -> None:
+        self.recorded += entries

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from agentnb.engine.errors import TapeMiss
@@ -49,6 +49,11 @@ class Deck:
     private: Tape | None = None
     replay_only: bool = False
 
+    def replies(self, name: str, value: str) -> Iterator[tuple[Tape, Json]]:
+        """The recorded replies with this key or topic."""
+        for tape in filter(None, (self.tape, self.private)):
+            yield from ((tape, entry) for entry in tape.find(name, value) if "reply" in entry)
+
 
 @dataclass
 class Recorder:
@@ -70,9 +75,9 @@ class Recorder:
     """Why the first miss was one, if the tape holds the same prompt."""
 
     def __post_init__(self) -> None:
-        turns = self.session.turns[: self.session.position(self.turn.id)]
-        self._earlier = [message for turn in turns for message in turn.closed()]
-        self.parts = {**self.parts, "history": digest([_identity(message) for message in self._earlier])}
+        earlier = [turn.taped or _hash_turn(turn) for turn in self.session.turns[: self.session.position(self.turn.id)]]
+        self.parts = {**self.parts, "history": digest([key for key, _ in earlier])}
+        self._earlier_with_images = [message for _, messages in earlier if messages for message in messages]
         self._held: list[tuple[Json, int]] = []
         self._kept: list[tuple[Json, int]] = []
         self._request: Json = {}
@@ -81,7 +86,9 @@ class Recorder:
 
     def replay(self) -> Reply | None:
         self._request = request = self._describe()
-        for tape, entry in () if self.fresh and not self.deck.replay_only else self._matches(request["key"]):
+        if self.fresh and not self.deck.replay_only:
+            return None
+        for tape, entry in self._matches(request["key"]):
             try:
                 reply = _reply(entry)
             except (LookupError, TypeError):
@@ -92,29 +99,26 @@ class Recorder:
             if len(self.turn.messages) == 1:
                 self.first_needs = entry["needs"]
             return reply
-        difference = None if self.fresh and not self.deck.replay_only else self._nearest_difference(request)
+        difference = self._nearest_difference(request)
         if self.deck.replay_only:
-            step = (
-                self.step_name or f"model step {sum(message.role == 'assistant' for message in self.turn.messages) + 1}"
-            )
-            why = (
-                f"it differs from the recording in {difference}"
-                if difference
-                else "it was never recorded with this prompt"
-            )
-            raise TapeMiss(
-                f"{self.deck.tape.path.name} has no reply for {step}: {why}. "
-                "Run once with AGENTNB_TAPE_MODE=auto to record it."
-            )
+            raise self._miss(difference)
         self.difference = self.difference or difference
         return None
+
+    def _miss(self, difference: str | None) -> TapeMiss:
+        step = self.step_name or f"model step {sum(message.role == 'assistant' for message in self.turn.messages) + 1}"
+        why = f"differs from the recording in {difference}" if difference else "was never recorded with this prompt"
+        return TapeMiss(
+            f"{self.deck.tape.path.name} has no reply for {step}: it {why}. "
+            "Run once with AGENTNB_TAPE_MODE=auto to record it."
+        )
 
     def has_reply(self) -> bool:
         """Whether `replay` would find a reply now. Nothing is counted or copied."""
         return any(self._matches(self._describe()["key"]))
 
     def hold(self, reply: Reply) -> None:
-        calls = [{name: value for name, value in asdict(call).items() if value} for call in reply.calls]
+        calls = [{name: value for name, value in vars(call).items() if value} for call in reply.calls]
         said = {"text": reply.text, "calls": calls, "reasoning": reply.reasoning, "rejection": reply.rejection}
         entry = self._entry(self._request) | {"model": reply.model, "endpoint": reply.endpoint}
         entry["reply"] = {name: value for name, value in said.items() if value} | {"finish": reply.finish}
@@ -126,18 +130,15 @@ class Recorder:
         self._held.append((entry, len(asked)))
 
     def keep(self) -> None:
-        for entry, _ in self._held:
-            self.deck.tape.add(entry)
+        self.deck.tape.add(*[entry for entry, _ in self._held])
         self._kept += self._held
         self._held = []
 
     def close(self) -> None:
         """A later step may name more variables. Earlier entries are then written again, with what they rest on."""
         for entry, length in self._kept[:-1]:
-            if (
-                "reply" in entry
-                and (needs := self._needs(self.turn.messages[:length], self.turn.messages)) != entry["needs"]
-            ):
+            whole = self.turn.messages
+            if "reply" in entry and (needs := self._needs(whole[:length], whole)) != entry["needs"]:
                 self.deck.tape.add(entry | {"needs": needs})
 
     def read_world(self, call: ToolCall, run: Callable[[], ToolResult]) -> tuple[ToolResult, bool]:
@@ -161,7 +162,7 @@ class Recorder:
         if steps:
             parts["replies"] = digest([_identity(message) for message in steps if message.role != "tool"])
             parts["results"] = digest([_identity(message) for message in steps if message.role == "tool"])
-        topic = digest(_identity(prompt), len(steps))
+        topic = topic_of(prompt, len(steps))
         key = digest(topic, parts)
         if self.sampled:
             with self.deck.tape.lock:
@@ -179,24 +180,18 @@ class Recorder:
         return {condition.name: need for condition in self.conditions if (need := condition.capture(asked, whole))}
 
     def _images(self, from_tools_too: bool) -> list[Any] | None:
-        messages = [message for message in self._earlier + self.turn.messages if message.images]
+        messages = [message for message in self._earlier_with_images + self.turn.messages if message.images]
         urls = [
             image.url for message in messages if from_tools_too or message.role == "user" for image in message.images
         ]
         return [from_tools_too, digest(urls)] if urls else None
 
-    def _entries(self, name: str, value: str) -> Iterator[tuple[Tape, Json]]:
-        for tape in filter(None, (self.deck.tape, self.deck.private)):
-            yield from ((tape, entry) for entry in tape.find(name, value) if "reply" in entry)
-
     def _matches(self, key: str) -> Iterator[tuple[Tape, Json]]:
         """Replay mode takes a reply to other images, since plots differ by machine, but only as a last resort."""
         for compare_images in (True, False) if self.deck.replay_only else (True,):
-            yield from (
-                (tape, entry)
-                for tape, entry in self._entries("key", key)
-                if not self._objections(entry, compare_images)
-            )
+            for tape, entry in self.deck.replies("key", key):
+                if not self._objections(entry, compare_images):
+                    yield tape, entry
 
     def _objections(self, entry: Json, compare_images: bool) -> list[str]:
         found = [
@@ -212,7 +207,7 @@ class Recorder:
 
     def _nearest_difference(self, request: Json) -> str | None:
         candidates = []
-        for _, entry in self._entries("topic", request["topic"]):
+        for _, entry in self.deck.replies("topic", request["topic"]):
             then, now = entry.get("parts", {}), request["parts"]
             changed = [label for name, label in _PART_NAMES.items() if then.get(name) != now.get(name)]
             candidates.append(changed + self._objections(entry, not self.deck.replay_only))
@@ -225,6 +220,17 @@ class Recorder:
         if log := os.environ.get(USED_LOG_VARIABLE):
             with open(log, "a", encoding="utf-8") as file:
                 file.write(entry["id"] + "\n")
+
+
+def topic_of(prompt: Message, steps: int = 0) -> str:
+    """What all recordings of one step of one prompt share."""
+    return digest(_identity(prompt), steps)
+
+
+def _hash_turn(turn: Turn) -> tuple[str, list[Message]]:
+    messages = turn.closed()
+    turn.taped = digest(list(map(_identity, messages))), [message for message in messages if message.images]
+    return turn.taped
 
 
 def _identity(message: Message) -> Any:

@@ -10,6 +10,7 @@ from agentnb.engine.messages import Json
 from agentnb.engine.secrets import redact
 from agentnb.engine.settings import Settings
 from agentnb.engine.tool import ToolDef, as_text
+from agentnb.store.drafts import write_draft
 from agentnb.store.memory import MemoryEntry
 from agentnb.tools.function import function_tool
 from agentnb.tools.place import Place
@@ -42,9 +43,7 @@ def _in_file(path: Path, change: tuple[str, str | None] | None) -> Json:
             raise ToolError(f"The memory file {path.name} is not a JSON object. It is left as it is.") from None
         if change:
             values = {key: value for key, value in (values | dict([change])).items() if key != change[0] or change[1]}
-            draft = path.with_name(f".{path.name}.draft")
-            draft.write_text(json.dumps(values, ensure_ascii=False, indent=2), "utf-8")
-            draft.replace(path)
+            write_draft(path, json.dumps(values, ensure_ascii=False, indent=2).encode()).replace(path)
     return values
 
 
