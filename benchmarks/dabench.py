@@ -61,7 +61,7 @@ def ask_agentnb(prompt, table, options):
     shell.reset(new_session=False)
     agentnb.load_ipython_extension(shell)
     agentnb.configure(model=options.model, base_url=options.base_url, tape="off", max_tokens_per_response=MAX_TOKENS)
-    shell.user_ns.update(pd=pd, df=pd.read_csv(table))
+    shell.run_cell(f"import pandas as pd\ndf = pd.read_csv({str(table)!r})")
     shell.run_cell(f"%%agent --yes --out run --max-turns {MAX_CALLS}\n{prompt}")
     run = shell.user_ns["run"]
     log = [f"{row.kind}: {row.arguments['code'] + ' => ' if row.arguments else ''}{row.result}" for row in run.steps]

@@ -141,6 +141,14 @@ def _with_news(message: Message, told: dict[str, str]) -> Message:
     return replace(message, text="\n\n".join([*sections, message.text]))
 
 
+def with_variables(message: Message, lines: list[str]) -> Message:
+    """A fitted prompt, with these lines in place of the variables that it was to tell of."""
+    heading, known = HEADINGS["variable"], {fact.text for fact in message.facts}
+    first, _, rest = message.text.partition("\n\n")
+    prompt = rest if first.startswith(heading) and known.issuperset(first.split("\n")[1:]) else message.text
+    return replace(message, text="\n".join([heading, *lines, "", prompt]) if lines else prompt)
+
+
 def _within(text: str, tokens: int) -> str:
     estimate = estimate_tokens(text)
     return text if estimate <= tokens else clip(text, len(text) * tokens // estimate)

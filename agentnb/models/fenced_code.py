@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agentnb.engine.context import HEADINGS
+from agentnb.engine.context import with_variables
 from agentnb.engine.messages import Message, ToolCall
 from agentnb.engine.model import Reply, Request
 from agentnb.engine.tool import ToolDef
@@ -18,8 +18,8 @@ _INSTRUCTIONS = (
     "Once you have it, answer in words, with no code."
 )
 _EXAMPLE = exchanges(
-    "Variables:\npets: DataFrame, 9 rows; columns: "
-    "'kind' (text), 'age' (int), 'weight kg' (float)\n\nHow heavy is the heaviest cat?",
+    "Variables:\npets: DataFrame, 9 rows; columns: 'kind' (text), 'age' (int), 'weight kg' (float)\n\n"
+    "How heavy is the heaviest cat?",
     "```python\ncats = pets[pets['kind'] == 'cat']\nprint('heaviest cat:', cats['weight kg'].max())\n```",
     "Output:\nheaviest cat: 6.5",
     "The heaviest cat weighs 6.5 kg.",
@@ -31,6 +31,7 @@ _EXAMPLE = exchanges(
 )
 _WITHOUT_A_TABLE = exchanges("What is 17% of 240?", "```python\nprint(240 * 0.17)\n```", "Output:\n40.8", "It is 40.8.")
 _FROM_MEMORY = exchanges("From memory:\n- The vet is at Elm Road.\n\nWhere is the vet?", "The vet is at Elm Road.")
+_ANSWER_NOW = "That is done. Now answer in one sentence, with no code."
 # A closing fence is followed by a blank line, and an opening one is not.
 _STOP = "```\n\n"
 
@@ -76,10 +77,7 @@ def ask(request: Request, tool: ToolDef, complete: Complete) -> Reply:
         reply.calls = []
         if not reply.text:
             last = plain.messages[-1]
-            nudged = [
-                *plain.messages[:-1],
-                replace(last, text=f"{last.text}\n\nThat is done. Now answer in one sentence, with no code."),
-            ]
+            nudged = [*plain.messages[:-1], replace(last, text=f"{last.text}\n\n{_ANSWER_NOW}")]
             reply, live = complete(replace(plain, messages=nudged, stop=["```"]), hold_calls=False)
     live.finish(reply.text)
     return reply
@@ -109,18 +107,13 @@ def _reminded(messages: Sequence[Message]) -> list[Message]:
         if not (facts := [fact for fact in message.facts if fact.kind == "variable"]):
             continue
         users |= {fact.id for fact in facts if not re.search(rf"\b{re.escape(fact.id)}\b", code)}
-        has_news = message.text.startswith(HEADINGS["variable"])
-        news, _, prompt = message.text.partition("\n\n") if has_news else ("", "", message.text)
+        prompt = with_variables(message, []).text
         words, named = stems(prompt), re.findall(r"\w+", prompt)
         tables = [fact for fact in facts if fact.id in users and "columns: " in fact.text]
         about = max(tables, key=lambda fact: len(stems(fact.text) & words), default=None)
-        lines = [
-            fact.text for fact in facts if fact is about or fact.id in named or (fact.id in users and fact.text in news)
-        ]
-        if at:
-            result[at] = replace(
-                message, text="\n".join([HEADINGS["variable"], *lines, "", prompt]) if lines else prompt
-            )
+        news = [fact for fact in facts if fact.id in users and fact.text in message.text]
+        lines = [fact.text for fact in facts if fact is about or fact.id in named or fact in news]
+        result[at] = with_variables(message, lines) if at else message
     return result
 
 

@@ -13,21 +13,14 @@ _COUNTING = (
     "seventeen eighteen nineteen"
 )
 _WORDS: dict[str, float] = {word: value for value, word in enumerate(_COUNTING.split())}
-_WORDS |= {
-    "twenty": 20,
-    "thirty": 30,
-    "forty": 40,
-    "fifty": 50,
-    "hundred": 100,
-    "thousand": 1000,
-    "dozen": 12,
-    "half": 0.5,
-}
-_WORDS |= {"week": 7, "fortnight": 14, "month": 30, "decade": 10, "century": 100, "double": 2, "twice": 2, "triple": 3}
+_WORDS |= {"twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "hundred": 100, "thousand": 1000, "dozen": 12}
+_WORDS |= {"week": 7, "fortnight": 14, "month": 30, "decade": 10, "century": 100}
+_WORDS |= {"half": 0.5, "double": 2, "twice": 2, "triple": 3}
 # A value may be restated as a fraction, or in other units.
 _SCALES = (1, 1e-2, 1e-3, 1e-6, 1e-9, 1e2, 1e3, 1e6, 1e9, 12, 60, 3600, 24, 7, 365)
 _COMPOSED = re.compile(
-    r"command|code|query|express|sql|text|message|content|title|prompt|pattern|path|file|format|input|body|purpose|descr|summary|name|key|tags|unit|zone|lang|curren|symbol|ticker|func|equat|action|oper"
+    r"command|code|query|express|sql|text|message|content|title|prompt|pattern|path|file|format"
+    r"|input|body|purpose|descr|summary|name|key|tags|unit|zone|lang|curren|symbol|ticker|func|equat|action|oper"
 )
 
 
@@ -66,9 +59,8 @@ class Evidence:
             # A model composes a query or a command, and picks from a list of choices. Neither is invention.
             if _COMPOSED.search(name.lower()) or (is_required and "enum" in field) or value.casefold() in self._text:
                 return True
-            return bool(stems(value) & self._stems or set(_numbers(value)) - {0, 1} & self._numbers) or (
-                value.isupper() and len(value) < 6
-            )
+            is_code = value.isupper() and len(value) < 6
+            return is_code or bool(stems(value) & self._stems or (set(_numbers(value)) - {0, 1}) & self._numbers)
         return value in (0, 1) or any(
             math.isclose(abs(value), number * scale) for number in self._numbers for scale in _SCALES
         )

@@ -19,12 +19,11 @@ _INSTRUCTIONS = (
 )
 _AS_JSON = 'Write that again as a JSON list of {"name": ..., "arguments": {...}}, with valid arguments.'
 _EXAMPLE = exchanges(
-    "def train_times(origin: str, destination: str, hour: "
-    'int = None):\n    """List the departures between two stations.\n'
-    '    hour: Earliest hour. Optional.\n    """\n\n'
+    "def train_times(origin: str, destination: str, hour: int = None):\n"
+    '    """List the departures between two stations.\n    hour: Earliest hour. Optional.\n    """\n\n'
     "Which trains go from Leeds to York after 9 and after 17, and from Hull to Derby?",
-    '```python\ntrain_times(origin="Leeds", destination="York", hour=9)\ntrain_times(origin="Leeds", '
-    'destination="York", hour=17)\n'
+    '```python\ntrain_times(origin="Leeds", destination="York", hour=9)\n'
+    'train_times(origin="Leeds", destination="York", hour=17)\n'
     'train_times(origin="Hull", destination="Derby")\n```',
     "Output:\n09:12\n\nOutput:\n17:40\n\nOutput:\n06:05",
     "Leeds to York leaves at 09:12 and 17:40, and Hull to Derby at 06:05.",
@@ -77,16 +76,14 @@ def _is_valid(call: ToolCall, tools: Mapping[str, ToolDef]) -> bool:
 
 def _constraint(calls: list[ToolCall], tools: Mapping[str, ToolDef]) -> Json:
     """A schema for as many calls of the same tools, in which the server allows nothing invalid."""
-    named = [tools[name] for name in dict.fromkeys(call.name for call in calls) if name in tools] or list(
-        tools.values()
-    )
+    named = [tools[name] for name in dict.fromkeys(call.name for call in calls) if name in tools]
     forms = [
         {
             "type": "object",
             "properties": {"name": {"const": tool.name}, "arguments": inline(tool.parameters)},
             "required": ["name", "arguments"],
         }
-        for tool in named
+        for tool in named or tools.values()
     ]
     return {"type": "array", "items": {"anyOf": forms}, "minItems": len(calls), "maxItems": len(calls)}
 

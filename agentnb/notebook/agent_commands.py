@@ -106,7 +106,7 @@ def tools(notebook: Notebook, line: str) -> Any:
         print(f"Tools: {', '.join(chosen) or 'none'}")
         return None
     if "python" in chosen:
-        chosen["python"] = python_tool(Execution(notebook.shell, notebook.outputs()).run, notebook.namespace)
+        chosen["python"] = python_tool(Execution(notebook.shell, notebook.outputs()).run)
     place = notebook.agent.place()
     built = toolkit.build(place, chosen) + toolkit.readers(place)
     return table(
@@ -174,22 +174,8 @@ def cron(notebook: Notebook, line: str) -> Any:
         rows.append(
             (job.id, job.project, job.name, job.message, job.cron, job.setup["tools"], *times, outcome, result, alive)
         )
-    return table(
-        rows,
-        [
-            "id",
-            "project",
-            "name",
-            "message",
-            "cron",
-            "tools",
-            "next_run",
-            "last_run",
-            "status",
-            "result",
-            "runner_alive",
-        ],
-    )
+    about = ["id", "project", "name", "message", "cron", "tools"]
+    return table(rows, [*about, "next_run", "last_run", "status", "result", "runner_alive"])
 
 
 def tape(notebook: Notebook, line: str) -> None:

@@ -38,21 +38,19 @@ def code_block(code: str) -> str:
 
 
 def folded(summary: str, content: str, *, is_open: bool = False) -> str:
-    return (
-        f"<details{' open' * is_open}><summary "
-        f'style="cursor:pointer;{QUIET}">{escape(summary)}</summary>{content}</details>'
-    )
+    heading = f'<summary style="cursor:pointer;{QUIET}">{escape(summary)}</summary>'
+    return f"<details{' open' * is_open}>{heading}{content}</details>"
 
 
 def question(detail: str) -> str:
     """What the user reads before answering. Its indented lines are code."""
-    groups = groupby(detail.split("\n"), lambda line: line.startswith("    "))
-    return "".join(
-        code_block("\n".join(line[4:] for line in lines))
-        if is_code
-        else "".join(f"<div>{escape(line)}</div>" for line in lines)
-        for is_code, lines in groups
-    )
+    parts = []
+    for is_code, lines in groupby(detail.split("\n"), lambda line: line.startswith("    ")):
+        if is_code:
+            parts.append(code_block("\n".join(line[4:] for line in lines)))
+        else:
+            parts += [f"<div>{escape(line)}</div>" for line in lines]
+    return "".join(parts)
 
 
 def markdown(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -112,19 +113,9 @@ def _delete(notebook: Notebook, line: str) -> None:
 
 
 def _table(entries: list[MemoryEntry]) -> Any:
-    rows = [
-        (
-            one.id,
-            one.content,
-            one.title,
-            one.memory_type,
-            one.tags,
-            one.source,
-            datetime.fromtimestamp(int(one.created), UTC),
-        )
-        for one in entries
-    ]
-    return table(rows, ["id", "content", "title", "memory_type", "tags", "source", "created"])
+    fields = ["id", "content", "title", "memory_type", "tags", "source"]
+    rows = [(*attrgetter(*fields)(entry), datetime.fromtimestamp(int(entry.created), UTC)) for entry in entries]
+    return table(rows, [*fields, "created"])
 
 
 def _memories(notebook: Notebook) -> Any:

@@ -14,23 +14,9 @@ _WRITERS = re.compile(
     r"|urlopen|urlretrieve|connect|system|popen|exec|eval|__import__|getoutput|run_line_magic|run_cell_magic|ExcelWriter|HDFStore"
 )
 _WRITE_IF_GIVEN_A_PATH = ("to_json", "to_html", "to_markdown", "to_latex", "to_xml")
-_OUTWARD_MODULES = {
-    "os",
-    "shutil",
-    "subprocess",
-    "socket",
-    "requests",
-    "httpx",
-    "urllib",
-    "http",
-    "smtplib",
-    "ftplib",
-    "boto3",
-    "pathlib",
-    "Path",
-    "sqlite3",
-    "sqlalchemy",
-}
+_OUTWARD_MODULES = re.compile(
+    r"os|shutil|subprocess|socket|requests|httpx|urllib|http|smtplib|ftplib|boto3|pathlib|Path|sqlite3|sqlalchemy"
+)
 _SCOPES = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef)
 _CHANGES_IN_PLACE = {"append", "extend", "insert", "pop", "remove", "clear", "update", "sort", "reverse", "add", "fill"}
 
@@ -112,26 +98,19 @@ def _root(node: ast.AST) -> str:
 
 def visibly_writes(code: str) -> bool:
     """Whether it seems to reach files, databases or the network. It errs towards yes, and is no sandbox."""
-    for node in ast.walk(parse(code)):
-        match node:
-            case ast.Name(name) | ast.alias(name) | ast.ImportFrom(str(name)) if (
-                name.partition(".")[0] in _OUTWARD_MODULES
-            ):
-                return True
-            case ast.Constant(str(text)) if re.match(r"\w+://", text):
-                return True
-            case ast.Call(ast.Attribute(attr=name) | ast.Name(name), arguments, keywords):
-                if _WRITERS.fullmatch(name) or (
-                    name in _WRITE_IF_GIVEN_A_PATH
-                    and (arguments or any(word.arg in ("buf", "path_or_buf") for word in keywords))
-                ):
-                    return True
-                modes = [
-                    *arguments[isinstance(node.func, ast.Name) :][:2],
-                    *(word.value for word in keywords if word.arg == "mode"),
-                ]
-                if name == "open" and not all(
-                    isinstance(mode, ast.Constant) and mode.value in ("r", "rb", "rt") for mode in modes
-                ):
-                    return True
+    return any(map(_reaches_out, ast.walk(parse(code))))
+
+
+def _reaches_out(node: ast.AST) -> bool:
+    match node:
+        case ast.Name(name) | ast.alias(name) | ast.ImportFrom(str(name)):
+            return bool(_OUTWARD_MODULES.fullmatch(name.partition(".")[0]))
+        case ast.Constant(str(text)):
+            return bool(re.match(r"\w+://", text))
+        case ast.Call(ast.Attribute(attr="open") | ast.Name("open") as opener, given, words):
+            modes = [*given[isinstance(opener, ast.Name) :][:2], *(word.value for word in words if word.arg == "mode")]
+            return not all(isinstance(mode, ast.Constant) and mode.value in ("r", "rb", "rt") for mode in modes)
+        case ast.Call(ast.Attribute(attr=name) | ast.Name(name), given, words):
+            has_path = given or any(word.arg in ("buf", "path_or_buf") for word in words)
+            return bool(_WRITERS.fullmatch(name) or (name in _WRITE_IF_GIVEN_A_PATH and has_path))
     return False

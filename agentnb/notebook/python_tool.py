@@ -1,6 +1,7 @@
 """The `python` tool: runs approved code in the user's namespace, and tells the model what it showed."""
 
 import ast
+import base64
 import linecache
 import sys
 import traceback
@@ -14,7 +15,7 @@ from IPython.display import display
 from agentnb.engine.messages import Image, Json, clip
 from agentnb.engine.secrets import protect_environment
 from agentnb.engine.tool import ToolDef, ToolResult, as_text
-from agentnb.notebook import advice, slips
+from agentnb.notebook import advice
 from agentnb.notebook.outputs import Outputs, intercepted
 from agentnb.notebook.variables import is_a
 
@@ -24,22 +25,13 @@ _PARAMETERS = {"type": "object", "properties": {"code": {"type": "string"}}, "re
 _DESCRIPTION = "Run Python in the user's live kernel. You get what it prints and its last value; plots go to the user."
 
 
-def python_tool(run: Callable[[str], ToolResult], namespace: Json) -> ToolDef:
+def python_tool(run: Callable[[str], ToolResult], mend: Callable[[str], str] | None = None) -> ToolDef:
     def convert(arguments: Json) -> Json:
         if not isinstance(arguments.get("code"), str) or not arguments["code"].strip():
             raise ValueError("give the code as text, under `code`")
         return {"code": arguments["code"]}
 
-    return ToolDef(
-        "python",
-        _DESCRIPTION,
-        _PARAMETERS,
-        run,
-        True,
-        language="python",
-        convert=convert,
-        mend=lambda code: slips.mend(code, namespace),
-    )
+    return ToolDef("python", _DESCRIPTION, _PARAMETERS, run, True, language="python", convert=convert, mend=mend)
 
 
 class Execution:
@@ -64,20 +56,16 @@ class Execution:
             finally:
                 self._flush_figures(keep=failure is None)
         if self._shown > MAX_SHOWN_CHARACTERS:
-            self.outputs.write(
-                sys.stdout, f"\n[... {self._shown - MAX_SHOWN_CHARACTERS:,} characters left out ...]\n{self._last}"
-            )
+            left_out = self._shown - MAX_SHOWN_CHARACTERS
+            self.outputs.write(sys.stdout, f"\n[... {left_out:,} characters left out ...]\n{self._last}")
             self._told.append(f"\n{self._last}")
         text = clip("".join(self._told).strip("\n").rstrip(), MAX_RESULT_CHARACTERS)
         if failure is not None:
             cause = clip(_cause(failure), 1000)
             line = _failed_line(failure)
             hint = advice.advice(failure, line, code, self.shell.user_ns)
-            return ToolResult(
-                "\n".join(filter(None, [text, line and f"This line failed: {line}", cause, hint])),
-                "error",
-                key=f"{text}\n{cause}",
-            )
+            parts = [text, line and f"This line failed: {line}", cause, hint]
+            return ToolResult("\n".join(filter(None, parts)), "error", key=f"{text}\n{cause}")
         # Warnings differ between machines, so the tape does not compare them.
         told = text or clip("".join(self._warned).strip(), 1000) or "The code ran, and printed nothing."
         return ToolResult(told, images=tuple(self._images[:MAX_IMAGES]), key=text)
@@ -94,14 +82,7 @@ class Execution:
                 self._show_value(value)
 
     def _show_value(self, value: Any) -> None:
-        parts = (
-            list(value.flat)
-            if is_a(value, "numpy", "ndarray") and value.size < 100
-            else value
-            if isinstance(value, list | tuple)
-            else [value]
-        )
-        if value is None or any(type(part).__module__.startswith(("matplotlib.", "seaborn.")) for part in parts[:100]):
+        if value is None or _is_plot(value):
             return
         if is_a(value, "pandas", "DataFrame", "Series"):
             sys.stdout.flush()
@@ -132,14 +113,18 @@ class Execution:
         self.outputs.show(data, metadata)
         kind = next((kind for kind in ("image/png", "image/jpeg") if kind in data), None)
         if kind:
-            picture = data[kind]
-            self._images.append(
-                Image.from_bytes(picture, kind)
-                if isinstance(picture, bytes)
-                else Image(f"data:{kind};base64,{picture.strip()}")
-            )
+            picture = data[kind] if isinstance(data[kind], bytes) else base64.b64decode(data[kind])
+            self._images.append(Image.from_bytes(picture, kind))
         text = "[A plot is now shown to the user.]" if kind else data.get("text/markdown") or data.get("text/plain", "")
         self._told.append(f"{text}\n")
+
+
+def _is_plot(value: Any) -> bool:
+    """What a plotting call returns, which says nothing once the plot is shown."""
+    if is_a(value, "numpy", "ndarray"):
+        value = list(value.flat[:100])
+    parts = value[:100] if isinstance(value, list | tuple) else [value]
+    return any(type(part).__module__.startswith(("matplotlib.", "seaborn.")) for part in parts)
 
 
 def _failed_line(error: BaseException) -> str:

@@ -1,5 +1,6 @@
 """One prompt from a cell or the chat box: what it sends, how it runs, and what it leaves behind."""
 
+import os
 import re
 import typing
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from agentnb.engine.session import Session
 from agentnb.engine.shape import Shape
 from agentnb.engine.tool import ToolDef, ToolResult
 from agentnb.models.adapted import Adapted
+from agentnb.notebook import slips
 from agentnb.notebook.approver import CellApprover
 from agentnb.notebook.attachments import attachments
 from agentnb.notebook.figures import unbacked
@@ -84,9 +86,7 @@ class Request:
         if not self.cell.schema:
             return None
         try:
-            kind = eval(
-                self.cell.schema, {name: getattr(typing, name) for name in typing.__all__}, self.notebook.namespace
-            )
+            kind = eval(self.cell.schema, dict(vars(typing)), self.notebook.namespace)
         except Exception as error:
             raise SetupError(f"--schema {self.cell.schema} is not a type ({type(error).__name__}: {error}).") from None
         return Shape(kind)
@@ -97,7 +97,7 @@ class Request:
             return None
         chosen = notebook.chosen_tools() if named is None else notebook.find_tools(tool_names(named))
         if "python" in chosen and chosen["python"] is None:
-            chosen["python"] = python_tool(self._run_python, notebook.namespace)
+            chosen["python"] = python_tool(self._run_python, self._mend)
         place, toolkit = notebook.agent.place(), notebook.agent.toolkit
         tools = toolkit.build(place, chosen) + (toolkit.readers(place) if named is None else [])
         if self.cell.propose:
@@ -127,9 +127,8 @@ class Request:
             hidden |= {name for name, value in shell.user_ns_hidden.items() if namespace.get(name) is value}
             self._hidden = hidden
             variables = Variables(namespace, hidden, self.prompt)
-            message.facts = variables.facts(
-                session.turns[position - 1].messages[0].facts if position else (), namespace
-            )
+            told_before = session.turns[position - 1].messages[0].facts if position else ()
+            message.facts = variables.facts(told_before, namespace)
             options.conditions, options.parts = [variables], {"variables": variables.key()}
         return message
 
@@ -146,6 +145,16 @@ class Request:
                 f"Nothing was sent to {host}. Agree when asked, or start afresh there with `%agent reset`.",
             )
             self.notebook.allowed_endpoints.add(model.endpoint)
+
+    def _mend(self, code: str) -> str:
+        def is_wanted(path: str) -> bool:
+            """The prompt names the file, and no cell has. So no table in the kernel can stand in for it."""
+            name = os.path.basename(path).casefold()
+            return name in self.prompt.casefold() and not any(
+                name in cell.casefold() for cell in self.notebook.cells.sources
+            )
+
+        return slips.mend(code, self.notebook.namespace, is_wanted)
 
     def _run_python(self, code: str) -> ToolResult:
         def work() -> ToolResult:
@@ -189,18 +198,9 @@ class Request:
         if session:
             notebook.place_turn(turn_id, session, store)
         if options.run.replies or options.run.stopped == "interrupted":
+            where = turn_id, session, store
             notebook.asked.append(
-                Asked(
-                    self.prompt,
-                    self.cell,
-                    options.run,
-                    self.face,
-                    turn_id,
-                    session,
-                    store,
-                    self.snapshot,
-                    options.attempt,
-                )
+                Asked(self.prompt, self.cell, options.run, self.face, *where, self.snapshot, options.attempt)
             )
         earlier = {
             name: id(notebook.namespace.get(name))
@@ -215,18 +215,13 @@ class Request:
     def _remarks(self) -> list[str]:
         run, session = self.options.run, self.options.session
         remarks = [f"attached {', '.join(one.name for one in self.attached)}"] if self.attached else []
-        ran = [row for row in run.steps if row.kind == "tool" and row.status == "ok"]
-        if not ran:
+        if changed := self.snapshot.overwritten().difference(*self.notebook.created_by.values()):
+            remarks.append(f"changed {', '.join(sorted(changed))}")
+        if not any(row.kind == "tool" and row.status == "ok" for row in run.steps):
             return [*remarks, "no code ran"] if not self.cell.using or self.options.tools else remarks
-        messages = [
-            message for turn in (session.turns if session else ()) for message in turn.messages
-        ] or run.transcript
-        sources = [
-            text
-            for one in messages
-            if one.role != "assistant"
-            for text in (one.text, *(fact.text for fact in one.facts))
-        ]
+        messages = [message for turn in session.turns for message in turn.messages] if session else run.transcript
+        given = [message for message in messages if message.role != "assistant"]
+        sources = [message.text for message in given] + [fact.text for message in given for fact in message.facts]
         if loose := unbacked(run.text, sources):
             remarks.append(f"not printed by any tool: {', '.join(loose[:5])}{', ...' * (len(loose) > 5)}")
         return remarks

@@ -64,14 +64,12 @@ def _same(one: Any, other: Any) -> bool:
         return bool(one is other or (isinstance(one, bytes) and one == other))
     if is_a(one, "numpy", "ndarray"):
         return bool(one.shape == other.shape and one.tobytes() == other.tobytes())
-    names = [
-        [
-            getattr(table, "name", None) if len(table.shape) == 1 else None,
-            list(getattr(getattr(table, "index", None), "names", ())),
-        ]
-        for table in (one, other)
-    ]
-    return bool(names[0] == names[1] and one.equals(other))
+    return bool(_labels(one) == _labels(other) and one.equals(other))
+
+
+def _labels(table: Any) -> list[Any]:
+    """The names of a Series and of an index, which `equals` does not compare."""
+    return [table.name if len(table.shape) == 1 else None, *(table.index.names if hasattr(table, "index") else ())]
 
 
 def _put_back(value: Any, contents: Any) -> Any:
@@ -111,6 +109,7 @@ class Snapshot:
         self._namespace = namespace
         self._before: dict[str, _State] = {}
         self._after: dict[str, _State] = {}
+        self._assigned: set[str] = set()
         self.wrote_outside = False
 
     def before(self, code: str) -> None:
@@ -120,6 +119,16 @@ class Snapshot:
 
     def after(self, code: str) -> None:
         self._after |= {name: _State.of(self._namespace, name) for name in python_code.names(code)}
+        self._assigned |= python_code.changed(code)
+
+    def overwritten(self) -> set[str]:
+        """The variables that were there before, and that the code has visibly changed."""
+        states = {name: (self._before[name], self._after[name]) for name in self._assigned}
+        return {
+            name
+            for name, (before, after) in states.items()
+            if before.value is not _ABSENT and not before.matches(after)
+        }
 
     def created(self) -> dict[str, int]:
         """The new variables, each with its object's id."""
@@ -143,12 +152,7 @@ class Snapshot:
         }
         for name, after in sorted(self._after.items()):
             before = self._before[name]
-            if (
-                before.contents is None
-                and before.value is not _ABSENT
-                and not _is_inert(before.value)
-                and before.value is after.value
-            ):
+            if before.value is after.value and before.contents is None and not _is_inert(before.value):
                 uncopied.append(name)
             elif before.matches(after) or (isinstance(after.value, types.ModuleType) and before.value is _ABSENT):
                 continue
@@ -158,9 +162,8 @@ class Snapshot:
                 del self._namespace[name]
                 removed.append(name)
             else:
-                intact = (
-                    before.contents is None or id(before.value) in edited or _same(before.contents, _copy(before.value))
-                )
+                as_it_is = before.contents is None or id(before.value) in edited
+                intact = as_it_is or _same(before.contents, _copy(before.value))
                 self._namespace[name] = before.value if intact else _put_back(before.value, before.contents)
                 restored.append(name)
         lines = [f"{heading}: {', '.join(names)}." for heading, names in done.items() if names]
@@ -168,6 +171,5 @@ class Snapshot:
 
 
 def _is_inert(value: Any) -> bool:
-    return isinstance(value, _IMMUTABLE) or (
-        type(value).__module__ in ("numpy", "datetime") and not is_a(value, "numpy", "ndarray")
-    )
+    is_scalar = type(value).__module__ in ("numpy", "datetime") and not is_a(value, "numpy", "ndarray")
+    return value is _ABSENT or isinstance(value, _IMMUTABLE) or is_scalar

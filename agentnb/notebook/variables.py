@@ -61,10 +61,8 @@ def describe(value: Any, words: Collection[str] = ()) -> str:
         named = "" if value.name is None else f" named {_label(value.name)}"
         return f"Series{named}, {len(value)} rows ({_kind(value.dtype)}){_index(value)}"
     if is_a(value, "polars", "DataFrame"):
-        return (
-            f"polars DataFrame, {value.height} rows; "
-            f"{_columns(value.columns, [str(dtype.base_type()) for dtype in value.dtypes], words)}"
-        )
+        columns = _columns(value.columns, [str(dtype.base_type()) for dtype in value.dtypes], words)
+        return f"polars DataFrame, {value.height} rows; {columns}"
     if is_a(value, "polars", "Series"):
         return f"polars Series named {_label(value.name)}, {len(value)} rows ({value.dtype.base_type()})"
     if is_a(value, "numpy", "ndarray"):
@@ -76,14 +74,10 @@ def describe(value: Any, words: Collection[str] = ()) -> str:
         return f"function({', '.join(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])})"
     if kind in _SIZED:
         return f"{kind.__name__} of {len(value)} items" if kind is not range else "range"
+    if issubclass(kind, type):
+        return "class"
     library = kind.__module__.partition(".")[0]
-    return (
-        "class"
-        if issubclass(kind, type)
-        else kind.__name__
-        if library in ("builtins", "__main__")
-        else f"{library} {kind.__name__}"
-    )
+    return kind.__name__ if library in ("builtins", "__main__") else f"{library} {kind.__name__}"
 
 
 def _index(table: Any) -> str:

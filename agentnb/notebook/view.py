@@ -14,7 +14,7 @@ from agentnb.notebook.markup import QUIET, block, code_block, escape, folded, ma
 from agentnb.notebook.outputs import Outputs, TerminalOutputs
 
 _UPDATE_SECONDS = 0.1
-_GROWTH = 25
+_SHOWN_SHARE = 0.96
 
 
 class View:
@@ -47,11 +47,8 @@ class View:
             case events.ToolStarted() | events.ToolFinished() if self.is_proposing:
                 pass
             case events.ToolStarted(call) if call.name == "python" and "code" in call.arguments:
-                self._show_step(
-                    f"python: {_gist(call.arguments['code'])}",
-                    code_block(call.arguments["code"]),
-                    call.arguments["code"],
-                )
+                code = call.arguments["code"]
+                self._show_step(f"python: {_gist(code)}", code_block(code), code)
                 self._running = call
             case events.ToolStarted(call):
                 self.outputs.progress(f"Running {call.name}...")
@@ -65,10 +62,7 @@ class View:
             print(plain(text), end="", flush=True)
             self._printed += text
         # Each update resends everything, so updates thin out as the text grows, and the total stays linear.
-        elif (
-            time.monotonic() - self._shown_at >= _UPDATE_SECONDS
-            and self._size - self._size_shown > self._size // _GROWTH
-        ):
+        elif time.monotonic() - self._shown_at >= _UPDATE_SECONDS and self._size_shown < self._size * _SHOWN_SHARE:
             thought, answer = "".join(self._reasoning), "".join(self._text)
             live = (thought and folded("Reasoning", code_block(thought[-1500:]), is_open=not answer)) + markdown(answer)
             self.outputs.live(
@@ -145,10 +139,8 @@ class View:
         text = line + (varies and f" [tape:{varies[2:]}]")
         if run.recalled:
             listed = "\n".join(f"{entry.id}  {clip(entry.text, 300)}" for entry in run.recalled)
-            html, text = (
-                folded(f"recalled from memory: {len(run.recalled)}", code_block(listed)) + html,
-                f"[recalled]\n{listed}\n{text}",
-            )
+            html = folded(f"recalled from memory: {len(run.recalled)}", code_block(listed)) + html
+            text = f"[recalled]\n{listed}\n{text}"
         if run.learned:
             note = f"Remembered: {run.learned.content} (To take that back: %memory forget {run.learned.id})"
             html, text = f'<div style="{QUIET}">{escape(note)}</div>{html}', f"{note}\n{text}"
@@ -178,11 +170,8 @@ def _gist(text: str) -> str:
 
 
 def _as_frame(value: Any) -> Any:
-    if (
-        not isinstance(value, list)
-        or not value
-        or not all(isinstance(item, dict) or hasattr(item, "model_dump") for item in value)
-    ):
+    items = value if isinstance(value, list) else []
+    if not items or not all(isinstance(item, dict) or hasattr(item, "model_dump") for item in items):
         return None
     from agentnb.engine.frame import Table
 

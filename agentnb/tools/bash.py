@@ -40,9 +40,8 @@ def bash_tool(place: Place) -> ToolDef:
         prefix, environment = [], without_secrets(os.environ)
         if root and not problem:
             prefix = sandbox.confined(place.workspace, folder, place.settings.home())
-            environment = {name: environment[name] for name in _KEPT_IN_SANDBOX if name in environment} | {
-                "HOME": "/tmp"
-            }
+            environment = {name: environment[name] for name in _KEPT_IN_SANDBOX if name in environment}
+            environment["HOME"] = "/tmp"
         process = subprocess.Popen(
             [*prefix, shutil.which("bash") or "sh", "-c", command],
             cwd=folder,

@@ -17,9 +17,8 @@ def read_inside(root: Path, name: str, start: int = 0) -> str:
     if not path.is_relative_to(root) or any(part.startswith(".") for part in path.relative_to(root).parts):
         raise ToolError(f"{name} is hidden, or outside the folder that may be read.")
     if path.is_dir():
-        text = "\n".join(sorted(item.name + "/" * item.is_dir() for item in path.iterdir() if item.name[0] != "."))[
-            start:
-        ]
+        names = sorted(item.name + "/" * item.is_dir() for item in path.iterdir() if item.name[0] != ".")
+        text = "\n".join(names)[start:]
     elif not path.is_file():
         raise ToolError(f"There is no file {name}.")
     else:

@@ -91,7 +91,7 @@ def _build(function: Any) -> _Signature:
     name = getattr(target, "__name__", type(target).__name__)
     summary, described = _read_docstring(inspect.getdoc(target) or "")
     fields: Json = {}
-    takes_any = False
+    takes_any, already_given = False, getattr(function, "keywords", ())
     try:
         hints = typing.get_type_hints(
             target if inspect.isroutine(target) else type(target).__call__, include_extras=True
@@ -100,9 +100,7 @@ def _build(function: Any) -> _Signature:
             takes_any = takes_any or parameter.kind is parameter.VAR_KEYWORD
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 raise TypeError(f"{key} cannot be passed by name")
-            if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL) or key in getattr(
-                function, "keywords", ()
-            ):
+            if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL) or key in already_given:
                 continue
             hint, default = hints.get(key, Any), parameter.default
             if key in described:

@@ -52,9 +52,8 @@ def _search(settings: Settings, query: str, count: int, images: bool) -> list[_H
     else:
         found = _ddgs(settings, query, count, images)
         link, extra = ("image", "thumbnail") if images else ("href", "body")
-    return [_Hit(item.get("title") or "", item[link], item.get(extra) or "") for item in found if item.get(link)][
-        :count
-    ]
+    hits = [_Hit(item.get("title") or "", item[link], item.get(extra) or "") for item in found if item.get(link)]
+    return hits[:count]
 
 
 def _ddgs(settings: Settings, query: str, count: int, images: bool) -> list[dict[str, str]]:

@@ -28,10 +28,9 @@ def bar(start: float, length: float, colour: str) -> str:
 
 
 def row(label: str, middle: str, figure: str) -> str:
+    cut = "width:14em;overflow:hidden;white-space:nowrap;text-overflow:ellipsis"
     return (
-        '<div style="display:flex;gap:0.8em;align-items:center">'
-        "<span "
-        f'style="width:14em;overflow:hidden;white-space:nowrap;text-overflow:ellipsis">{markup.escape(label)}</span>'
+        f'<div style="display:flex;gap:0.8em;align-items:center"><span style="{cut}">{markup.escape(label)}</span>'
         f'{middle}<span style="width:10em;text-align:right">{markup.escape(figure)}</span></div>'
     )
 

@@ -22,6 +22,7 @@ from agentnb.notebook.state import CellOptions
 from agentnb.notebook.widgets.base import RED, TRACK, Part, button, page
 
 _KEPT_EXCHANGES = 30
+_BUBBLE = f"background:{TRACK};padding:0.3em 0.6em;white-space:pre-wrap"
 
 
 class ChatBox(Part):
@@ -56,20 +57,13 @@ class ChatBox(Part):
                 self.notebook, self.prompt.value.strip(), CellOptions(), f"chat-{os.urandom(6).hex()}#1", outputs
             )
             request.on_kernel_thread = self._between_cells
-            bubble = (
-                f'<div style="background:{TRACK};padding:0.3em '
-                f'0.6em;white-space:pre-wrap">{markup.escape(redact(request.prompt))}</div>'
-            )
+            bubble = f'<div style="{_BUBBLE}">{markup.escape(redact(request.prompt))}</div>'
             self.exchanges.children = [
                 *self.exchanges.children[-_KEPT_EXCHANGES:],
                 ui.VBox([ui.HTML(page(bubble)), outputs.done, outputs.now], layout={"flex": "none"}),
             ]
-            self.prompt.value, self.send_button.disabled, self.stop_button.disabled, self._stop = (
-                "",
-                True,
-                False,
-                scope.Stop(),
-            )
+            self.prompt.value, self._stop = "", scope.Stop()
+            self.send_button.disabled, self.stop_button.disabled = True, False
             scope.spawn(lambda: self._run(request, outputs), stop=self._stop, loop=None)
 
     def _run(self, request: Request, outputs: "_BoxOutputs") -> None:
@@ -140,12 +134,10 @@ class _BoxOutputs(Outputs):
             self.add(
                 f'<img style="max-width:100%;background:white" src="data:{kind};base64,{html.escape(data[kind])}">'
             )
+        elif "text/html" in data:
+            self.add(f'<div class="jp-RenderedHTMLCommon">{data["text/html"]}</div>')
         else:
-            self.add(
-                f'<div class="jp-RenderedHTMLCommon">{data["text/html"]}</div>'
-                if "text/html" in data
-                else markup.code_block(data.get("text/plain", ""))
-            )
+            self.add(markup.code_block(data.get("text/plain", "")))
 
     def write(self, stream: TextIO, text: str) -> None:
         self._printed.append(text)

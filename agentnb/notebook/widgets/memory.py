@@ -28,11 +28,8 @@ class MemoryTable(Part):
             entries = place.search(shelf, self.query.value, ROWS) if self.query.value.strip() else shelf.newest(ROWS)
             # Redrawing an unchanged list would throw away an edit in progress.
             if entries != self._listed:
-                old, self.rows.children, self._listed = (
-                    self.rows.children,
-                    [self._row(entry) for entry in entries],
-                    entries,
-                )
+                old, self._listed = self.rows.children, entries
+                self.rows.children = [self._row(entry) for entry in entries]
                 for widget in [part for row in old for part in (*row.children, row)]:
                     widget.close()
             self.say(f"{len(entries)} of {len(shelf):,} memories in {place.project_id or 'solo mode'}")

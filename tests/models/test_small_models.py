@@ -1,0 +1,87 @@
+"""A model without native tool calls: it writes Python, and the engine sees calls."""
+
+import pytest
+
+from agentnb import AgentSession, ScriptedModel
+
+
+@pytest.fixture
+def booked():
+    return []
+
+
+@pytest.fixture
+def chat(booked):
+    def book(town: str, seats: int = 1) -> str:
+        """Book a train."""
+        booked.append((town, seats))
+        return "booked"
+
+    def run(prompt, *replies):
+        run.model = ScriptedModel(replies, tools=False, schema=True)
+        return AgentSession(model=run.model, tools=[book]).chat(prompt)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ('```python\nbook(town="Ely", seats=2)\nbook("Hull")\n```', [("Ely", 2), ("Hull", 1)]),
+        ("```python\nwhere = 'Ely'\nticket = book(where, seats=2)\n```", [("Ely", 2)]),
+        ('book("Ely")\nbook("Ely", seats=2)', [("Ely", 2)]),
+    ],
+    ids=["two calls", "through a variable", "a draft and its correction"],
+)
+def test_written_calls_run(chat, booked, written, expected):
+    assert chat("Two seats to Ely, and one to Hull", written, "Done.") == "Done."
+    assert booked == expected and not chat.model.requests[0].tools
+
+
+def test_written_code_is_never_evaluated_and_is_asked_for_again_under_a_constraint(chat, booked, folder):
+    chat("To Ely", "book(open('made', 'w').name)", '[{"name": "book", "arguments": {"town": "Ely"}}]', "Done.")
+    assert booked == [("Ely", 1)] and not (folder / "made").exists()
+    assert chat.model.requests[1].schema["maxItems"] == 1
+
+
+def test_a_value_that_nobody_gave_is_questioned_once(chat, booked):
+    assert chat("Book me a train", 'book("Paris")', "Where to?") == "Where to?" and booked == []
+    assert "gives no town" in chat.model.requests[1].messages[-1].text
+    chat("Book me a train to the French capital", 'book("Paris")', 'book("Paris")', "Done.")
+    assert booked == [("Paris", 1)]
+
+
+@pytest.fixture
+def small(model, kernels):
+    model.be_ollama(["completion"])
+    return kernels("import pandas as pd\nshop = pd.DataFrame({'price': [1, 3]})")
+
+
+def block(code):
+    return f"```python\n{code}\n```"
+
+
+def test_code_that_has_just_worked_is_not_run_again(small, model):
+    model.will(block("shop['price'] *= 2"), block("shop['price'] *= 2"), "Doubled.")
+    assert "changed shop" in small.must("%%agent --yes\nDouble the prices").text
+    assert small.value("shop.price.tolist()") == [2, 6]
+
+
+def test_code_that_has_failed_twice_is_hidden_from_the_model(small, model):
+    model.will(block("first_mistake"), block("second_mistake"), block("len(shop)"), "Two.")
+    small.must("%%agent --yes\nHow many?")
+    assert "first_mistake" in str(model.requests[1]) and "mistake" not in str(model.requests[2])
+
+
+def test_a_follow_up_names_the_table_again_but_not_the_models_leftovers(small, model):
+    model.will(block("scratch = shop.head(1)\nlen(scratch)"), "One.", "Fine.")
+    small.must("%%agent --yes\nHow many?")
+    small.must("%%agent\nVariables: which matter?\n\nSay why.")
+    assert model.last_said().startswith("Variables:\nshop: DataFrame") and "scratch" not in model.last_said()
+    assert model.last_said().endswith("Variables: which matter?\n\nSay why.")
+
+
+def test_a_loaded_table_does_not_stand_in_for_a_missing_file_that_the_user_names(small, model):
+    model.will(block("costs = pd.read_csv('costs.csv')\nprint(len(costs))"), "There is no such file.")
+    small.must("%%agent --yes\nHow many rows has costs.csv?")
+    assert "FileNotFoundError" in model.last_said()

@@ -1,0 +1,69 @@
+"""What is mended in a small model's code before the user is asked, and what its errors are explained with."""
+
+import pandas as pd
+import pytest
+
+from agentnb.notebook.advice import advice
+from agentnb.notebook.slips import mend
+
+
+@pytest.fixture
+def namespace():
+    columns = {"Unit Price": [1.0, 3.0], "sold": ["1,200", "30"], "size": ["3 kg", "3 oz"], "town": ["Hull", "Ely"]}
+    return {"pd": pd, "shop": pd.DataFrame(columns)}
+
+
+def mended(code, namespace):
+    return mend(code, namespace, is_wanted=lambda path: path == "wanted.csv")
+
+
+@pytest.mark.parametrize(
+    ("code", "printed"),
+    [
+        ("print(np.sqrt(4))", "2.0"),
+        ("len(shop)\nshop['Unit Price'].max() * 2\npass", "2 6.0"),
+        ("shop = pd.read_csv('shop.csv')\nprint(len(shop))", "2"),
+        ("df = pd.read_csv(\n    'data.csv')\nprint(len(df))", "2"),
+        ("print(shop['unit_price'].mean())", "2.0"),
+        ("shop['sold'] = pd.to_numeric(shop['sold'], errors='coerce')\nprint(shop.sold.sum())", "1230.0"),
+        (
+            "shop['sold'] = shop['sold'].astype(int)\nshop['sold'] = shop['sold'].astype(int)\nprint(shop.sold[0])",
+            "1200",
+        ),
+    ],
+)
+def test_a_slip_is_mended(namespace, capsys, code, printed):
+    exec(mended(code, namespace), namespace)
+    assert capsys.readouterr().out.split() == printed.split()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "df = pd.read_csv('wanted.csv')",
+        "shop['size'] = shop['size'].astype(float)",
+        "shop['Town'] = shop['town'].str.upper()\nprint(shop['Town'])",
+        "shop = shop.rename(columns={'town': 'Town'})\nprint(shop['Town'])",
+        "df = pd.read_csv('data.csv')\ndf.to_csv('copy.csv')",
+        "len(shop); len(shop)",
+        "print(np.sqrt(4)",
+    ],
+)
+def test_code_is_left_alone_where_a_change_could_alter_its_meaning(namespace, code):
+    assert mended(code, namespace) == code
+
+
+@pytest.mark.parametrize(
+    ("code", "hint"),
+    [
+        ("shop['towns']", "Write 'town' instead"),
+        ("shop.sold.dtype, shop['sold'].mean()", "'sold' is text"),
+        ("shop[town == 'Ely']", "town is a column"),
+        ("import no_such_library", "These are installed: pandas"),
+    ],
+)
+def test_an_error_is_explained_without_any_value(namespace, code, hint):
+    with pytest.raises(Exception) as caught:
+        exec(code, namespace)
+    said = advice(caught.value, code, code, namespace)
+    assert hint in said and "Hull" not in said and "1,200" not in said
