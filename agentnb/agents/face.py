@@ -13,7 +13,7 @@ from agentnb.engine.errors import ModelUnavailable, SetupError
 from agentnb.engine.events import Event, Listener, ModelFinished, ModelStarted, Notice, Retrying, ToolFinished
 from agentnb.engine.guards import LoopGuards, Meter
 from agentnb.engine.loop import Loop
-from agentnb.engine.messages import Json, Message, Prompt, digest, user_message
+from agentnb.engine.messages import Fact, Json, Message, Prompt, digest, user_message
 from agentnb.engine.model import Request
 from agentnb.engine.run import Run
 from agentnb.engine.schema import without_wording
@@ -143,11 +143,11 @@ def perform(
     run, session = options.run, task.session
     deck = deck or choose_deck(settings, options.private_tape)
     temperature = settings.get("temperature")
-    system = f"{task.system}\n\n{task.shape.instructions()}".strip() if task.shape else task.system
+    system, message = _with_form(task)
     request = Request(system, (), task.tools, max_tokens=settings.get("max_tokens_per_response", max_tokens))
     request.temperature = (RETRY_TEMPERATURE if options.attempt else 0.0) if temperature is None else temperature
     replaced = session.turns[session.position(task.turn_id) :][:1] if task.turn_id else []
-    turn = session.begin(task.message, task.turn_id)
+    turn = session.begin(message, task.turn_id)
     recorder, model = None, None
     if deck:
         parts = tape_parts(task, settings, options.attempt) | options.parts
@@ -204,6 +204,14 @@ def perform(
                 run.replayed_needs = recorder.first_needs
         save(task.store, session)
     return turn
+
+
+def _with_form(task: Task) -> tuple[str, Message]:
+    """In a conversation the schema goes with the prompt, since a new system prompt would lose the server's cache."""
+    system, message = task.system, task.message
+    if task.shape and task.session.session_id:
+        return system, replace(message, facts=(*message.facts, Fact("form", "", task.shape.instructions())))
+    return f"{system}\n\n{task.shape.instructions()}".strip() if task.shape else system, message
 
 
 def report(options: Options, event: Event) -> None:

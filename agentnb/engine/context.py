@@ -130,7 +130,7 @@ class Context:
 
 
 def _with_news(message: Message, told: dict[str, str]) -> Message:
-    """Put before a prompt the variables and memories that the model has not yet been told of."""
+    """Put before a prompt the variables and memories that the model has not yet been told of, and after it its form."""
     sections = []
     for kind, heading in HEADINGS.items():
         if lines := [
@@ -138,7 +138,11 @@ def _with_news(message: Message, told: dict[str, str]) -> Message:
         ]:
             sections.append("\n".join([heading, *lines]))
     told.update((fact.id, fact.text) for fact in message.facts)
-    return replace(message, text="\n\n".join([*sections, message.text]))
+    return replace(message, text="\n\n".join([*sections, message.text]) + form_of(message))
+
+
+def form_of(message: Message) -> str:
+    return "".join(f"\n\n{fact.text}" for fact in message.facts if fact.kind == "form")
 
 
 def with_variables(message: Message, lines: list[str]) -> Message:

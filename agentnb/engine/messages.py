@@ -66,9 +66,9 @@ class Image:
 
 @dataclass(frozen=True)
 class Fact:
-    """A variable, memory, note or job that the model was told of. The tape checks these apart from the text."""
+    """A variable, a stored thing or an answer's form that the model was told of. The tape checks these apart."""
 
-    kind: Literal["variable", "stored"]
+    kind: Literal["variable", "stored", "form"]
     id: str
     text: str = ""
     agent_stored_at: float | None = None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agentnb.engine.context import with_variables
+from agentnb.engine.context import form_of, with_variables
 from agentnb.engine.messages import Message, ToolCall
 from agentnb.engine.model import Reply, Request
 from agentnb.engine.tool import ToolDef
@@ -48,8 +48,10 @@ def ask(request: Request, tool: ToolDef, complete: Complete) -> Reply:
 
     listed = "\n".join(map(signature, others.values()))
     instructions = _INSTRUCTIONS + (listed and f"\n\nYou can also call these, in a block of their own:\n{listed}")
+    # Shown the form of the answer, a small model fills it in without running code. The loop asks for it afterwards.
+    messages = [replace(one, text=one.text.removesuffix(form_of(one))) for one in request.messages]
     plain = as_plain(
-        replace(request, messages=_out_of_a_rut(_reminded(request.messages))), instructions, write_calls, _write_result
+        replace(request, messages=_out_of_a_rut(_reminded(messages))), instructions, write_calls, _write_result
     )
     # With no variables of its own to use, a small model would reach for the example's table.
     has_variables = any(fact.kind == "variable" for message in request.messages for fact in message.facts)
@@ -94,7 +96,7 @@ def _write_result(message: Message) -> str:
     if message.key == "unreadable":
         return "That was cut off, and not run. Write much shorter code, with no comments."
     if message.key == "":
-        return f"{message.text} If I asked for a value, write code that prints it. If not, say what you did."
+        return "That worked. If I asked for a value, write code that prints it. If not, say what you did."
     return f"{message.text}\nWrite the corrected code." if message.status == "error" else as_output(message)
 
 
@@ -122,6 +124,8 @@ def _out_of_a_rut(messages: Sequence[Message]) -> list[Message]:
     kept: list[Message] = []
     for message in messages:
         kept.append(message)
+        if message.status == "interrupted" and len(kept[-2].calls) == 1:
+            del kept[-2:]
         tail = kept[-4:]
         if [(one.role, one.status) for one in tail] == [("assistant", "ok"), ("tool", "error")] * 2:
             kept[-4:] = [Message("user", "Use the simplest pandas code that does this, in three lines at most.")]

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -63,10 +64,16 @@ def _literal(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
 
 
+def parse_quietly(source: str | bytes) -> ast.Module:
+    """Reading a model's code must not print warnings about its escapes. Running it will."""
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(source)
+
+
 def read_calls(source: str, tools: Mapping[str, ToolDef], *, alone: bool = False) -> list[ToolCall]:
     """The calls of these tools in the source. With `alone`, none unless the source does nothing else."""
     try:
-        tree = ast.parse(source)
+        tree = parse_quietly(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
     calls, values = [], dict(_JSON_NAMES)

@@ -8,9 +8,10 @@ from importlib.util import find_spec
 from typing import Any
 
 from agentnb.engine.messages import Json
-from agentnb.notebook import python_code, slips
+from agentnb.notebook import columns, python_code
 from agentnb.notebook.variables import is_a
 
+_DATE_PARTS = ("year", "quarter", "month", "day", "weekday", "hour")
 _NOT_NUMBERS = re.compile(
     r"dtype '?(str|string|object)'? does not support|could not convert|unable to parse string|invalid literal for int"
     r"|agg function failed|cannot perform reduction|between instances of 'str'|unsupported operand type.*'str'",
@@ -33,7 +34,10 @@ def advice(error: BaseException, line: str, code: str, namespace: Json) -> str:
     if isinstance(error, KeyError) and error.args and isinstance(error.args[0], int):
         return _by_position(line, namespace)
     if isinstance(error, KeyError) and error.args:
-        return _nearest_column(str(error.args[0]).removeprefix("Column not found: "), tables)
+        wanted = str(error.args[0]).removeprefix("Column not found: ")
+        return _part_of_a_date(wanted, tables) or _nearest_column(wanted, tables)
+    if isinstance(error, AttributeError) and ".dt accessor" in str(error):
+        return "That column is not of dates yet. Convert it first, with pd.to_datetime."
     if isinstance(error, NameError) and error.name and any(error.name in table.columns for table in tables.values()):
         return f"{error.name} is a column, so select it from its DataFrame."
     if _NOT_NUMBERS.search(str(error)):
@@ -54,11 +58,23 @@ def _by_position(line: str, namespace: Json) -> str:
     return "pandas needs .iloc to select by position" + (f". Write this instead:\n{fixed}" if fixed != line else ".")
 
 
+def _part_of_a_date(wanted: str, tables: Json) -> str:
+    is_known = any(wanted in table.columns or columns.real_column(table, wanted) for table in tables.values())
+    if is_known or wanted.lower() not in _DATE_PARTS:
+        return ""
+    for name, table in tables.items():
+        for column, dtype in table.dtypes.head(200).items():
+            if dtype.kind == "M" or columns.holds_dates_as_text(table, column):
+                line = f"{name}[{wanted!r}] = pd.to_datetime({name}[{column!r}]).dt.{wanted.lower()}"
+                return f"There is no column {wanted!r}. Start the code with this line:\n{line}"
+    return ""
+
+
 def _nearest_column(wanted: str, tables: Json) -> str:
-    columns = {str(column).strip().lower(): column for table in tables.values() for column in table.columns[:2000]}
-    close = difflib.get_close_matches(wanted.strip().lower(), columns, 1)
-    if close and columns[close[0]] != wanted:
-        return f"There is no column {wanted!r}. Write {columns[close[0]]!r} instead."
+    known = {str(column).strip().lower(): column for table in tables.values() for column in table.columns[:2000]}
+    close = difflib.get_close_matches(wanted.strip().lower(), known, 1)
+    if close and known[close[0]] != wanted:
+        return f"There is no column {wanted!r}. Write {known[close[0]]!r} instead."
     return ""
 
 
@@ -66,5 +82,5 @@ def _conversions(code: str, tables: Json) -> Iterator[str]:
     named = [node.value for node in ast.walk(python_code.parse(code)) if isinstance(node, ast.Constant)]
     for name, table in tables.items():
         for column in dict.fromkeys(named) if name in python_code.read_first(code) else ():
-            if conversion := slips.numbers_from_text(name, table, column):
+            if conversion := columns.numbers_from_text(name, table, column):
                 yield f"{column!r} is text. Start the code with this line:\n{name}[{column!r}] = {conversion}"

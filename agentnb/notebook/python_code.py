@@ -1,11 +1,14 @@
-"""What can be told about Python code by reading it: the names that it uses, and whether it visibly writes."""
+"""Reads Python code without running it: the names that it uses, whether it visibly writes, and its parts."""
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import accumulate
 
 from IPython.core.inputtransformer2 import TransformerManager
+
+from agentnb.models.signatures import parse_quietly
 
 _WRITERS = re.compile(
     r"to_(csv|excel|parquet|pickle|sql|feather|hdf|stata|orc|gbq|file|netcdf|zarr|clipboard)|write\w*|sink_\w+|save\w*"
@@ -25,9 +28,29 @@ _CHANGES_IN_PLACE = {"append", "extend", "insert", "pop", "remove", "clear", "up
 def parse(code: str) -> ast.Module:
     """Code that does not parse cannot run either, so it counts as empty."""
     try:
-        return ast.parse(TransformerManager().transform_cell(code))
+        return parse_quietly(TransformerManager().transform_cell(code))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ast.Module([], [])
+
+
+def rewrite(code: str, change: Callable[[ast.AST, ast.Module], str | None]) -> str:
+    """Replace each part for which `change` gives text, and keep the rest as written. Only valid Python is changed."""
+    try:
+        tree, data = parse_quietly(code), code.encode()
+        starts = [0, *accumulate(map(len, data.splitlines(keepends=True)))]
+        edits = [
+            (starts[node.lineno - 1] + node.col_offset, starts[node.end_lineno - 1] + node.end_col_offset, text)
+            for node in ast.walk(tree)
+            if isinstance(node, ast.expr | ast.stmt) and node.end_lineno and node.end_col_offset
+            if (text := change(node, tree)) is not None
+        ]
+        limit = len(data)
+        for start, end, text in sorted(edits, reverse=True):
+            if end <= limit:
+                data, limit = data[:start] + text.encode() + data[end:], start
+        return data.decode().strip("\n") if parse_quietly(data).body else code
+    except (SyntaxError, ValueError, RecursionError):
+        return code
 
 
 def names(code: str) -> set[str]:

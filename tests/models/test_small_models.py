@@ -1,5 +1,7 @@
 """A model without native tool calls: it writes Python, and the engine sees calls."""
 
+from itertools import pairwise
+
 import pytest
 
 from agentnb import AgentSession, ScriptedModel
@@ -85,3 +87,15 @@ def test_a_loaded_table_does_not_stand_in_for_a_missing_file_that_the_user_names
     model.will(block("costs = pd.read_csv('costs.csv')\nprint(len(costs))"), "There is no such file.")
     small.must("%%agent --yes\nHow many rows has costs.csv?")
     assert "FileNotFoundError" in model.last_said()
+
+
+@pytest.mark.parametrize("capabilities", [["completion"], ["completion", "tools"]])
+def test_a_typed_answer_keeps_the_start_of_the_request(model, kernels, capabilities):
+    model.be_ollama(capabilities)
+    kernel = kernels()
+    model.will("Hello.", "It is two.", '{"value": 2}', "Bye.")
+    for cell in ("%%agent\nHi", "%%agent --schema int --out run\nOne and one?", "%%agent\nBye"):
+        kernel.must(cell)
+    sent = [request["messages"] for request in model.requests]
+    assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(sent)) and kernel.value("run.value") == 2
+    assert ("schema" in sent[1][-1]["content"]) == ("tools" in capabilities)
