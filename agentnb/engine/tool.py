@@ -13,6 +13,8 @@ from agentnb.engine.schema import check_arguments, validator_for
 from agentnb.engine.scope import resolve
 
 MAX_RESULT_CHARACTERS = 200_000
+ADDED = "  # added by agentnb"
+"""Ends a line that mending adds, and that the model is not shown, since it would copy it."""
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 

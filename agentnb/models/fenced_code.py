@@ -7,7 +7,7 @@ from dataclasses import replace
 from agentnb.engine.context import form_of, with_variables
 from agentnb.engine.messages import Message, ToolCall
 from agentnb.engine.model import Reply, Request
-from agentnb.engine.tool import ToolDef
+from agentnb.engine.tool import ADDED, ToolDef
 from agentnb.models.call_markup import recover_calls
 from agentnb.models.grounding import stems
 from agentnb.models.signatures import read_calls, signature, source_of
@@ -32,6 +32,7 @@ _EXAMPLE = exchanges(
 _WITHOUT_A_TABLE = exchanges("What is 17% of 240?", "```python\nprint(240 * 0.17)\n```", "Output:\n40.8", "It is 40.8.")
 _FROM_MEMORY = exchanges("From memory:\n- The vet is at Elm Road.\n\nWhere is the vet?", "The vet is at Elm Road.")
 _ANSWER_NOW = "That is done. Now answer in one sentence, with no code."
+_ADDED_LINE = re.compile(f".*{ADDED}\n")
 # A closing fence is followed by a blank line, and an opening one is not.
 _STOP = "```\n\n"
 
@@ -42,7 +43,7 @@ def ask(request: Request, tool: ToolDef, complete: Complete) -> Reply:
 
     def write_calls(calls: Sequence[ToolCall]) -> str:
         codes = [call.arguments.get(field) for call in calls if call.name == tool.name]
-        blocks = [f"```python\n{code}\n```" if code else "I wrote too much." for code in codes]
+        blocks = [f"```python\n{_ADDED_LINE.sub('', code)}\n```" if code else "I wrote too much." for code in codes]
         rest = [call for call in calls if call.name != tool.name]
         return "\n".join([*blocks, *([source_of(rest)] if rest else [])])
 

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+MAX_LABELS = 20
 # One number, with at most a currency sign before it and a unit or a bracketed note after it. "1,5" and "3-4" are not.
 _NUMBER_IN_TEXT = r"\s*[$\xa3]?-?(\d{1,3}(,\d{3})+|\d+)(\.\d+)?\s*(%|[\[(].*[\])]|[a-z/]{2,12})?\s*"
 _TAKE_NUMBER = r""".str.replace(',', '').str.extract(r'(-?\d+\.?\d*)')[0].astype(float)"""
@@ -42,6 +43,17 @@ def real_spelling(table: Any, column: object, wanted: str) -> str | None:
     forms = {word, re.sub(r"(?<=\w{3})(s|y)$", "", word), re.sub(r"(?<=\w\w)(\w)\1y$", r"\1", word)}
     alike = [value for value in distinct if value.casefold() in forms]
     return alike[0] if len(alike) == 1 else None
+
+
+def mentions(table: Any, column: object, part: str) -> bool:
+    distinct = _texts(table, column)
+    return distinct is not None and any(part in value for value in distinct)
+
+
+def lacks(table: Any, column: object, wanted: str) -> bool:
+    """Whether this is a column of a few labels, none of which is the wanted one."""
+    distinct = _texts(table, column)
+    return distinct is not None and len(distinct) <= MAX_LABELS and not (distinct == wanted).any()
 
 
 def real_column(table: Any, wanted: str) -> str | None:

@@ -14,7 +14,7 @@ from IPython.display import display
 
 from agentnb.engine.messages import Image, Json, clip
 from agentnb.engine.secrets import protect_environment
-from agentnb.engine.tool import ToolDef, ToolResult, as_text
+from agentnb.engine.tool import ADDED, ToolDef, ToolResult, as_text
 from agentnb.notebook import advice
 from agentnb.notebook.outputs import Outputs, intercepted
 from agentnb.notebook.variables import is_a
@@ -129,7 +129,7 @@ def _is_plot(value: Any) -> bool:
 
 def _failed_line(error: BaseException) -> str:
     lines = [frame.line for frame in traceback.extract_tb(error.__traceback__) if frame.filename == _FILE]
-    return lines[-1] or "" if lines else ""
+    return next((line for line in lines[-1:] if line and not line.endswith(ADDED)), "")
 
 
 def _cause(error: BaseException) -> str:

@@ -1,6 +1,5 @@
 """One prompt from a cell or the chat box: what it sends, how it runs, and what it leaves behind."""
 
-import os
 import re
 import typing
 from collections.abc import Callable
@@ -147,14 +146,7 @@ class Request:
             self.notebook.allowed_endpoints.add(model.endpoint)
 
     def _mend(self, code: str) -> str:
-        def is_wanted(path: str) -> bool:
-            """The prompt names the file, and no cell has. So no table in the kernel can stand in for it."""
-            name = os.path.basename(path).casefold()
-            return name in self.prompt.casefold() and not any(
-                name in cell.casefold() for cell in self.notebook.cells.sources
-            )
-
-        return slips.mend(code, self.notebook.namespace, is_wanted)
+        return slips.mend(code, self.notebook.namespace, self.prompt, self.notebook.cells.sources)
 
     def _run_python(self, code: str) -> ToolResult:
         def work() -> ToolResult:

@@ -3,10 +3,11 @@
 import ast
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 from agentnb.engine.messages import Json
+from agentnb.engine.tool import ADDED
 from agentnb.notebook import columns, python_code
 from agentnb.notebook.variables import is_a
 
@@ -26,8 +27,14 @@ _NUMERIC_TYPE = re.compile(r"'?(int|float)", re.IGNORECASE)
 _SUMMARIES = {"mean", "median", "std", "var", "sum", "min", "max", "count", "nunique", "skew", "corr", "quantile"}
 
 
-def mend(code: str, namespace: Json, is_wanted: Callable[[str], bool]) -> str:
-    """`is_wanted` says whether the user has asked for a file to be read."""
+def mend(code: str, namespace: Json, prompt: str, cells: Collection[str]) -> str:
+    """`cells` is the source of the cells that have run."""
+
+    def is_wanted(path: str) -> bool:
+        """The prompt names the file, and no cell has. So no table in the kernel can stand in for it."""
+        name = os.path.basename(path).casefold()
+        return name in prompt.casefold() and not any(name in cell.casefold() for cell in cells)
+
     tables = {
         name: value for name, value in list(namespace.items()) if name[:1] != "_" and is_a(value, "pandas", "DataFrame")
     }
@@ -37,7 +44,7 @@ def mend(code: str, namespace: Json, is_wanted: Callable[[str], bool]) -> str:
         given = {name: tables[name] for name in python_code.read_first(code) & tables.keys()}
         for slip in (_misspelt_column, _misspelt_value, _lossy_conversion, _text_as_dates, _row_number):
             code = python_code.rewrite(code, partial(slip, tables=given))
-        code = python_code.rewrite(code, _unprinted)
+        code = _guess_check(code, given, prompt) + python_code.rewrite(code, _unprinted)
     missing = sorted(python_code.read_first(code) & _IMPORTS.keys() - namespace.keys())
     return "\n".join([*(_IMPORTS[name] for name in missing), code])
 
@@ -83,14 +90,41 @@ def _misspelt_column(node: ast.AST, tree: ast.Module, tables: Json) -> str | Non
     return real and f"{found[0]}[{real!r}]"
 
 
+def _selection(node: ast.AST, tree: ast.Module, tables: Json) -> tuple[str, str, str] | None:
+    """The table, the column and the text, if this selects rows by that text."""
+    match node:
+        case ast.Compare(source, [ast.Eq() | ast.NotEq()], [ast.Constant(str(wanted))]):
+            pass
+        case ast.Call(ast.Attribute(ast.Attribute(source, "str"), "contains"), [ast.Constant(str(wanted))]):
+            pass
+        case _:
+            return None
+    found = _column(source, tables)
+    return (*found, wanted) if found and not _is_made(found[1], tree, source) else None
+
+
 def _misspelt_value(node: ast.AST, tree: ast.Module, tables: Json) -> str | None:
     """They have seen no values, so they guess the spelling, and silently select no rows."""
-    match node:
-        case ast.Compare(left, [ast.Eq() | ast.NotEq() as test], [ast.Constant(str(wanted))]):
-            if (found := _column(left, tables)) and not _is_made(found[1], tree, left):
-                real = columns.real_spelling(tables[found[0]], found[1], wanted)
-                return real and ast.unparse(ast.Compare(left, [test], [ast.Constant(real)]))
-    return None
+    if not (found := _selection(node, tree, tables)):
+        return None
+    name, column, wanted = found
+    if isinstance(node, ast.Call) and columns.mentions(tables[name], column, wanted):
+        return None
+    real = columns.real_spelling(tables[name], column, wanted)
+    return real and repr(real).join(ast.unparse(node).rsplit(repr(wanted), 1))
+
+
+def _guess_check(code: str, tables: Json, prompt: str) -> str:
+    """A line that stops the code, and lists a column's labels, if it selects by one that the model made up."""
+    tree = python_code.parse(code)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Compare) and (found := _selection(node, tree, tables)):
+            name, column, wanted = found
+            is_guess = not re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", prompt, re.IGNORECASE)
+            if is_guess and columns.lacks(tables[name], column, wanted):
+                start, labels = f"No row has {wanted!r}. Use one of: ", f"{name}[{column!r}].dropna().unique().tolist()"
+                return f"raise ValueError({start!r} + str({labels})){ADDED}\n"
+    return ""
 
 
 def _lossy_conversion(node: ast.AST, tree: ast.Module, tables: Json) -> str | None:

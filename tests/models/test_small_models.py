@@ -99,3 +99,14 @@ def test_a_typed_answer_keeps_the_start_of_the_request(model, kernels, capabilit
     sent = [request["messages"] for request in model.requests]
     assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(sent)) and kernel.value("run.value") == 2
     assert ("schema" in sent[1][-1]["content"]) == ("tools" in capabilities)
+
+
+def test_a_guessed_label_stops_the_code_and_the_real_ones_are_told_only_once_it_is_approved(small, model):
+    small.must("shop['size'] = ['small', 'large']")
+    guess = block("shop = shop[shop['size'] == 'S']")
+    model.will(guess, "Very well.", guess, block("len(shop[shop['size'] == 'small'])"), "One.")
+    small.must("%%agent\nKeep the little ones", answers=["no"])
+    assert "large" not in model.text_sent()
+    small.must("%%agent --yes\nCount the little ones")
+    assert "Use one of: ['small', 'large']" in model.last_said(-2) and "raise" not in model.text_sent()
+    assert small.value("len(shop)") == 2

@@ -15,7 +15,7 @@ def namespace():
 
 
 def mended(code, namespace):
-    return mend(code, namespace, is_wanted=lambda path: path == "wanted.csv")
+    return mend(code, namespace, "Is Nigeria in wanted.csv, or in shop.csv?", ["shop = pd.read_csv('data/shop.csv')"])
 
 
 @pytest.mark.parametrize(
@@ -26,6 +26,7 @@ def mended(code, namespace):
         ("shop = pd.read_csv('shop.csv')\nprint(len(shop))", "2"),
         ("df = pd.read_csv(\n    'data.csv')\nprint(len(df))", "2"),
         ("print('\u00e9', len(shop[shop['sky'] == 'Sunny']), len(shop[shop['town'] != 'hull']))", "\u00e9 1 1"),
+        ("print(shop['sky'].str.contains('sunny').sum())", "1"),
         ("print(shop['opened'].dt.month.max())", "3"),
         ("len(shop); len(shop)", "2"),
         ("print(shop['unit_price'].mean())", "2.0"),
