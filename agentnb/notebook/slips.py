@@ -23,6 +23,7 @@ _IMPORTS = {
 }
 _IN_SCIPY = "pearsonr spearmanr skew kurtosis shapiro normaltest zscore ttest_ind f_oneway chi2_contingency linregress"
 _IMPORTS |= {name: f"from scipy.stats import {name}" for name in _IN_SCIPY.split()}
+_BLANKS = ("", "nan", "na", "n/a", "null", "none")
 _NUMERIC_TYPE = re.compile(r"'?(int|float)", re.IGNORECASE)
 _SUMMARIES = {"mean", "median", "std", "var", "sum", "min", "max", "count", "nunique", "skew", "corr", "quantile"}
 
@@ -121,7 +122,7 @@ def _guess_check(code: str, tables: Json, prompt: str) -> str:
         if isinstance(node, ast.Compare) and (found := _selection(node, tree, tables)):
             name, column, wanted = found
             is_guess = not re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", prompt, re.IGNORECASE)
-            if is_guess and columns.lacks(tables[name], column, wanted):
+            if is_guess and wanted.strip().lower() not in _BLANKS and columns.lacks(tables[name], column, wanted):
                 start, labels = f"No row has {wanted!r}. Use one of: ", f"{name}[{column!r}].dropna().unique().tolist()"
                 return f"raise ValueError({start!r} + str({labels})){ADDED}\n"
     return ""

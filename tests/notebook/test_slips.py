@@ -56,6 +56,7 @@ def test_the_largest_row_is_printed_and_not_its_number(namespace, capsys):
         "shop = shop.rename(columns={'town': 'Town'})\nprint(shop['Town'])",
         "df = pd.read_csv('data.csv')\ndf.to_csv('copy.csv')",
         "print(shop['sky'] == 'Nigeria')",
+        "print(shop['town'].isna() | (shop['town'] == ''))",
         "print(shop['shut'].dt.month)",
         "shop['town'] = shop['town'].str.lower()\nprint(shop['town'] == 'hull')",
         "print(np.sqrt(4)",
