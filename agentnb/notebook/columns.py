@@ -1,59 +1,56 @@
-"""What a table's text columns really hold. Nothing here returns a value that the model has not itself written."""
+"""What a table's text columns really hold. Nothing here returns one of their values."""
 
 import re
 from typing import Any
 
 MAX_LABELS = 20
-# One number, with at most a currency sign before it and a unit or a bracketed note after it. "1,5" and "3-4" are not.
-_NUMBER_IN_TEXT = r"\s*[$\xa3]?-?(\d{1,3}(,\d{3})+|\d+)(\.\d+)?\s*(%|[\[(].*[\])]|[a-z/]{2,12})?\s*"
-_TAKE_NUMBER = r""".str.replace(',', '').str.extract(r'(-?\d+\.?\d*)')[0].astype(float)"""
+# One number, with thousands commas, a currency or percent sign, or a note in square brackets. "1,5" and "3-4" are not.
+_DRESSED_NUMBER = re.compile(r"\s*([$\xa3\u20ac]?)-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?\s*(%?)(?:\[[^a-zA-Z]*\])?\s*")
 # Only with the year first is there no doubt which number is the month.
-_DATE = r"\d{4}([-/])\d\d?\1\d\d?([ T]\d\d:\d\d.*)?"
+_DATE = re.compile(r"\d{4}([-/])\d\d?\1\d\d?([ T]\d\d:\d\d.*)?")
 
 
-def _texts(table: Any, column: object) -> Any:
+def _texts(table: Any, column: object) -> list[str]:
     """The column's distinct values, if all are text."""
     if not isinstance(column, str) or column not in table.columns or table[column].ndim != 1:
-        return None
+        return []
     if table[column].dtype.kind != "O" or not all(isinstance(value, str) for value in table[column].head(50).dropna()):
-        return None
-    distinct = table[column].dropna().drop_duplicates().astype(object)
-    return distinct if len(distinct) and all(isinstance(value, str) for value in distinct) else None
+        return []
+    distinct = table[column].dropna().drop_duplicates().tolist()
+    return distinct if all(isinstance(value, str) for value in distinct) else []
 
 
 def numbers_from_text(name: str, table: Any, column: object) -> str | None:
-    """Code that reads the column as numbers, if each of its values is text around one number, in one unit."""
-    if (distinct := _texts(table, column)) is None:
+    """Code that reads the column as numbers, if plain conversion cannot, and every value has the same sign or none."""
+    texts = _texts(table, column)
+    found = list(filter(None, map(_DRESSED_NUMBER.fullmatch, texts)))
+    signs = {one[1] + one[2] for one in found}
+    if len(found) < len(texts) or len(signs) != 1:
         return None
-    units = distinct.str.extract(r"\d\s*([a-z/%]+)\s*$")[0]
-    is_sure = distinct.str.fullmatch(_NUMBER_IN_TEXT).all() and units.nunique(dropna=False) == 1
-    return f"{name}[{column!r}]{_TAKE_NUMBER}" if is_sure else None
+    dressing = {r",(?=\d{3})": ",", r"\[.*": "["} | {f"[{sign}]": sign for sign in signs.pop()}
+    pattern = "|".join(part for part, mark in dressing.items() if any(mark in text for text in texts))
+    return f"pd.to_numeric({name}[{column!r}].str.replace(r'{pattern}', '', regex=True))" if pattern else None
 
 
 def holds_dates_as_text(table: Any, column: object) -> bool:
-    distinct = _texts(table.head(1000), column)
-    return distinct is not None and all(re.fullmatch(_DATE, value) for value in distinct)
+    texts = _texts(table.head(1000), column)
+    return bool(texts) and all(map(_DATE.fullmatch, texts))
 
 
-def real_spelling(table: Any, column: object, wanted: str) -> str | None:
-    """The one value that differs from a missing one only in capitals or an ending, as snow does from Snowy."""
-    if (distinct := _texts(table, column)) is None or (distinct == wanted).any():
+def labels_in_place_of(name: str, table: Any, column: str, wanted: str, is_guess: bool) -> str | None:
+    """Code that lists the labels to choose from, if the wanted one is missing and was guessed or is nearly there."""
+    texts, word, values = _texts(table, column), wanted.casefold(), f"{name}[{column!r}]"
+    if not texts or wanted in texts:
         return None
-    word = wanted.casefold()
-    forms = {word, re.sub(r"(?<=\w{3})(s|y)$", "", word), re.sub(r"(?<=\w\w)(\w)\1y$", r"\1", word)}
-    alike = [value for value in distinct if value.casefold() in forms]
-    return alike[0] if len(alike) == 1 else None
+    if len(texts) > MAX_LABELS:
+        is_near = word in map(str.casefold, texts)
+        return f"{values}[{values}.str.casefold() == {word!r}].unique().tolist()" if is_near else None
+    is_near = any(len(text) > 1 and word.startswith(text.casefold()) for text in texts)
+    return f"{values}.dropna().unique().tolist()[:{MAX_LABELS}]" if is_guess or is_near else None
 
 
-def mentions(table: Any, column: object, part: str) -> bool:
-    distinct = _texts(table, column)
-    return distinct is not None and any(part in value for value in distinct)
-
-
-def lacks(table: Any, column: object, wanted: str) -> bool:
-    """Whether this is a column of a few labels, none of which is the wanted one."""
-    distinct = _texts(table, column)
-    return distinct is not None and len(distinct) <= MAX_LABELS and not (distinct == wanted).any()
+def mentions(table: Any, column: str, part: str) -> bool:
+    return any(part in text for text in _texts(table, column))
 
 
 def real_column(table: Any, wanted: str) -> str | None:

@@ -1,9 +1,9 @@
-"""Mends the slips of small models. It happens before approval, so the user reads the code that will run."""
+"""Mends the slips of small models, before approval. Code that would give a right result keeps its meaning."""
 
 import ast
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import partial
 
 from agentnb.engine.messages import Json
@@ -24,128 +24,129 @@ _IMPORTS = {
 _IN_SCIPY = "pearsonr spearmanr skew kurtosis shapiro normaltest zscore ttest_ind f_oneway chi2_contingency linregress"
 _IMPORTS |= {name: f"from scipy.stats import {name}" for name in _IN_SCIPY.split()}
 _BLANKS = ("", "nan", "na", "n/a", "null", "none")
+_COUNTS_GAPS = re.compile(r"(is|not)(na|null)\(\)\.(sum|mean|any|all)")
 _NUMERIC_TYPE = re.compile(r"'?(int|float)", re.IGNORECASE)
 _SUMMARIES = {"mean", "median", "std", "var", "sum", "min", "max", "count", "nunique", "skew", "corr", "quantile"}
 
 
 def mend(code: str, namespace: Json, prompt: str, cells: Collection[str]) -> str:
     """`cells` is the source of the cells that have run."""
-
-    def is_wanted(path: str) -> bool:
-        """The prompt names the file, and no cell has. So no table in the kernel can stand in for it."""
-        name = os.path.basename(path).casefold()
-        return name in prompt.casefold() and not any(name in cell.casefold() for cell in cells)
-
     tables = {
         name: value for name, value in list(namespace.items()) if name[:1] != "_" and is_a(value, "pandas", "DataFrame")
     }
     if not python_code.visibly_writes(code):
-        code = python_code.rewrite(code, lambda node, _: _imagined_file(node, tables, is_wanted))
-        # A table that the code makes for itself is not the kernel's of that name.
-        given = {name: tables[name] for name in python_code.read_first(code) & tables.keys()}
-        for slip in (_misspelt_column, _misspelt_value, _lossy_conversion, _text_as_dates, _row_number):
-            code = python_code.rewrite(code, partial(slip, tables=given))
-        code = _guess_check(code, given, prompt) + python_code.rewrite(code, _unprinted)
+        code = python_code.rewrite(code, partial(_imagined_file, tables=tables, prompt=prompt, cells=cells))
+        for slip in (_misspelt_column, _lossy_conversion, _text_as_dates, _row_number):
+            code = python_code.rewrite(code, partial(slip, tables=tables))
+        code = _label_check(code, tables, prompt) + python_code.rewrite(code, _unprinted)
     missing = sorted(python_code.read_first(code) & _IMPORTS.keys() - namespace.keys())
     return "\n".join([*(_IMPORTS[name] for name in missing), code])
 
 
-def _imagined_file(node: ast.AST, tables: Json, is_wanted: Callable[[str], bool]) -> str | None:
-    """They load a table that is already loaded, from a file that they make up."""
+def _names(text: str, word: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text, re.IGNORECASE))
+
+
+def _imagined_file(node: ast.AST, tree: ast.Module, tables: Json, prompt: str, cells: Collection[str]) -> str | None:
+    """They load a table that is already loaded, from a file that they make up, and go on to use its columns."""
     match node:
-        case ast.Assign(
-            [ast.Name(target)], ast.Call(ast.Attribute(ast.Name("pd"), reader), [ast.Constant(str(path)), *_])
-        ):
-            if not reader.startswith("read_") or os.path.exists(os.path.expanduser(path)) or is_wanted(path):
-                return None
-            if target in tables:
-                return ""
-            if len(tables) == 1:
-                return f"{target} = {next(iter(tables))}.copy()"
-    return None
+        case ast.Assign([ast.Name(target)], ast.Call(ast.Attribute(_, reader), [ast.Constant(str(path)), *_])):
+            source, file = ast.unparse(tree), os.path.basename(path)
+        case _:
+            return None
+    if not reader.startswith("read_") or source.count(".read_") > 1 or os.path.exists(os.path.expanduser(path)):
+        return None
+    if _names(prompt, file) and not any(_names(cell, file) for cell in cells):
+        return None
+    name = next(iter(tables)) if len(tables) == 1 and target in ("df", "data") else target
+    used = {part.value if isinstance(part, ast.Constant) else getattr(part, "attr", None) for part in ast.walk(tree)}
+    if name not in tables or used.isdisjoint(tables[name].columns):
+        return None
+    return "" if name == target else f"{target} = {name}.copy()"
 
 
-def _column(node: ast.AST, tables: Json) -> tuple[str, str] | None:
-    """The table and the column, if this reads one."""
+def _column(node: ast.AST, tree: ast.Module, tables: Json) -> tuple[str, str] | None:
+    """The table and the column, if this reads one as it is now, before the code has run."""
     match node:
         case ast.Subscript(ast.Name(name), ast.Constant(str(column)), ast.Load()) if name in tables:
-            return name, column
+            for statement in tree.body:
+                if node in ast.walk(statement):
+                    is_plain = isinstance(statement, ast.Assign | ast.Expr) and not _hides(statement, name)
+                    return (name, column) if is_plain or _keeps(statement, name, column) else None
+                if not _keeps(statement, name, column):
+                    return None
     return None
 
 
-def _is_made(column: str, tree: ast.Module, before: ast.expr) -> bool:
-    """Whether an earlier statement may have made or changed the column, so that the table no longer tells of it."""
-    earlier = [node for one in tree.body if (one.end_lineno or 0) < before.lineno for node in ast.walk(one)]
-    targets = [node for node in earlier if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)]
-    renames = any(
-        getattr(node, "attr", "") in ("rename", "columns", "assign", "merge", "agg", "replace") for node in earlier
+def _hides(statement: ast.stmt, name: str) -> bool:
+    nodes = list(ast.walk(statement))
+    local = [node.arg for node in nodes if isinstance(node, ast.arg)]
+    return name in local or any(
+        _names(ast.unparse(one.target), name) for one in nodes if isinstance(one, ast.comprehension)
     )
-    return renames or any(repr(column) in ast.unparse(target.slice) for target in targets)
+
+
+def _keeps(statement: ast.stmt, name: str, column: str) -> bool:
+    """Whether the statement surely leaves the column's values as they are, though it may drop rows."""
+    match statement:
+        case ast.Assign([ast.Subscript(ast.Name(owner), ast.Constant(other))]) if owner == name:
+            return other != column
+        case ast.Assign(
+            [ast.Name(target)], ast.Subscript(ast.Name(owner)) | ast.Call(ast.Attribute(ast.Name(owner), "dropna"))
+        ) if target == owner == name:
+            return True
+        case ast.Assign(_, ast.Name(owner)) if owner == name:
+            return False
+    return name not in python_code.changed(ast.unparse(statement)) and not _hides(statement, name)
 
 
 def _misspelt_column(node: ast.AST, tree: ast.Module, tables: Json) -> str | None:
     """They spell a column as the prompt does."""
-    if not isinstance(node, ast.expr) or not (found := _column(node, tables)) or _is_made(found[1], tree, node):
+    if not (found := _column(node, tree, tables)):
         return None
     real = columns.real_column(tables[found[0]], found[1])
     return real and f"{found[0]}[{real!r}]"
 
 
-def _selection(node: ast.AST, tree: ast.Module, tables: Json) -> tuple[str, str, str] | None:
-    """The table, the column and the text, if this selects rows by that text."""
-    match node:
-        case ast.Compare(source, [ast.Eq() | ast.NotEq()], [ast.Constant(str(wanted))]):
-            pass
-        case ast.Call(ast.Attribute(ast.Attribute(source, "str"), "contains"), [ast.Constant(str(wanted))]):
-            pass
-        case _:
-            return None
-    found = _column(source, tables)
-    return (*found, wanted) if found and not _is_made(found[1], tree, source) else None
-
-
-def _misspelt_value(node: ast.AST, tree: ast.Module, tables: Json) -> str | None:
-    """They have seen no values, so they guess the spelling, and silently select no rows."""
-    if not (found := _selection(node, tree, tables)):
-        return None
-    name, column, wanted = found
-    if isinstance(node, ast.Call) and columns.mentions(tables[name], column, wanted):
-        return None
-    real = columns.real_spelling(tables[name], column, wanted)
-    return real and repr(real).join(ast.unparse(node).rsplit(repr(wanted), 1))
-
-
-def _guess_check(code: str, tables: Json, prompt: str) -> str:
-    """A line that stops the code, and lists a column's labels, if it selects by one that the model made up."""
+def _label_check(code: str, tables: Json, prompt: str) -> str:
+    """They have seen no values, so they guess a label and silently select no rows. This line stops the code."""
     tree = python_code.parse(code)
     for node in ast.walk(tree):
-        if isinstance(node, ast.Compare) and (found := _selection(node, tree, tables)):
-            name, column, wanted = found
-            is_guess = not re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", prompt, re.IGNORECASE)
-            if is_guess and wanted.strip().lower() not in _BLANKS and columns.lacks(tables[name], column, wanted):
-                start, labels = f"No row has {wanted!r}. Use one of: ", f"{name}[{column!r}].dropna().unique().tolist()"
-                return f"raise ValueError({start!r} + str({labels})){ADDED}\n"
+        match node:
+            case ast.Compare(source, [ast.Eq() | ast.NotEq()], [ast.Constant(str(wanted))]):
+                test = f"eq({wanted!r})"
+            case ast.Call(ast.Attribute(ast.Attribute(source, "str"), "contains"), [ast.Constant(str(wanted))], []):
+                test = f"str.contains({wanted!r})"
+            case _:
+                continue
+        if not (found := _column(source, tree, tables)) or wanted.strip().lower() in _BLANKS:
+            continue
+        name, column = found
+        if isinstance(node, ast.Call) and (not wanted.isalnum() or columns.mentions(tables[name], column, wanted)):
+            continue
+        if labels := columns.labels_in_place_of(name, tables[name], column, wanted, not _names(prompt, wanted)):
+            start = f"No row has {wanted!r}. There are: "
+            return f"assert {ast.unparse(source)}.{test}.any(), {start!r} + str({labels}){ADDED}\n"
     return ""
 
 
 def _lossy_conversion(node: ast.AST, tree: ast.Module, tables: Json) -> str | None:
-    """Converting "1,200" or "12 kg" directly either fails or, worse, silently gives a missing value."""
+    """Converting "1,200" or "$5" directly either fails or, worse, silently gives a missing value."""
     match node:
-        case ast.Call(ast.Attribute(_, "to_numeric"), [source, *_]):
+        case ast.Call(ast.Attribute(_, "to_numeric"), [source, *_]) if not _COUNTS_GAPS.search(ast.unparse(tree)):
             pass
         case ast.Call(ast.Attribute(source, "astype"), [kind]) if _NUMERIC_TYPE.match(ast.unparse(kind)):
             pass
         case _:
             return None
-    if not (found := _column(source, tables)) or _is_made(found[1], tree, source):
-        return None
-    return columns.numbers_from_text(found[0], tables[found[0]], found[1])
+    found = _column(source, tree, tables)
+    return columns.numbers_from_text(found[0], tables[found[0]], found[1]) if found else None
 
 
 def _text_as_dates(node: ast.AST, tree: ast.Module, tables: Json) -> str | None:
     """They take it that a CSV file's dates were parsed."""
     match node:
-        case ast.Attribute(source, "dt") if (found := _column(source, tables)) and not _is_made(found[1], tree, source):
+        case ast.Attribute(source, "dt") if found := _column(source, tree, tables):
             if columns.holds_dates_as_text(tables[found[0]], found[1]):
                 return f"pd.to_datetime({ast.unparse(source)}).dt"
     return None
@@ -157,7 +158,7 @@ def _row_number(node: ast.AST, tree: ast.Module, tables: Json) -> str | None:
         case ast.Call(
             ast.Name("print"), [*labels, ast.Call(ast.Attribute(source, "idxmax" | "idxmin"), []) as number], []
         ):
-            if (found := _column(source, tables)) and is_a(tables[found[0]].index, "pandas", "RangeIndex"):
+            if (found := _column(source, tree, tables)) and is_a(tables[found[0]].index, "pandas", "RangeIndex"):
                 return f"print({', '.join([*map(ast.unparse, labels), f'{found[0]}.loc[{ast.unparse(number)}]'])})"
     return None
 

@@ -108,5 +108,5 @@ def test_a_guessed_label_stops_the_code_and_the_real_ones_are_told_only_once_it_
     small.must("%%agent\nKeep the little ones", answers=["no"])
     assert "large" not in model.text_sent()
     small.must("%%agent --yes\nCount the little ones")
-    assert "Use one of: ['small', 'large']" in model.last_said(-2) and "raise" not in model.text_sent()
+    assert "There are: ['small', 'large']" in model.last_said(-2) and "assert" not in model.text_sent()
     assert small.value("len(shop)") == 2

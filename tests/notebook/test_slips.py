@@ -9,13 +9,24 @@ from agentnb.notebook.slips import mend
 
 @pytest.fixture
 def namespace():
-    columns = {"Unit Price": [1.0, 3.0], "sold": ["1,200", "30"], "size": ["3 kg", "3 oz"], "town": ["Hull", "Ely"]}
-    columns |= {"sky": ["sun", "Niger"], "opened": ["2020/01/02", "2021/03/04"], "shut": ["01/02/2020", "03/04/2021"]}
+    columns = {
+        "Unit Price": [1.0, 3.0],
+        "sold": ["1,200", "30"],
+        "cost": ["$5", "$7.50"],
+        "mixed": ["$5", "\xa37"],
+        "size": ["3 (million)", "3 (billion)"],
+        "id": ["9007199254740993", "9007199254740992"],
+        "town": ["Hull", "Ely"],
+        "sky": ["sun", "fog"],
+        "opened": ["2020/01/02", "2021/03/04"],
+        "shut": ["01/02/2020", "03/04/2021"],
+    }
     return {"pd": pd, "shop": pd.DataFrame(columns)}
 
 
 def mended(code, namespace):
-    return mend(code, namespace, "Is Nigeria in wanted.csv, or in shop.csv?", ["shop = pd.read_csv('data/shop.csv')"])
+    prompt = "Is Paris sunny, in wanted.csv or in shop.csv?"
+    return mend(code, namespace, prompt, ["shop = pd.read_csv('data/shop.csv')", "pd.read_csv('un_wanted.csv')"])
 
 
 @pytest.mark.parametrize(
@@ -23,18 +34,14 @@ def mended(code, namespace):
     [
         ("print(np.sqrt(4))", "2.0"),
         ("len(shop)\nshop['Unit Price'].max() * 2\npass", "2 6.0"),
-        ("shop = pd.read_csv('shop.csv')\nprint(len(shop))", "2"),
-        ("df = pd.read_csv(\n    'data.csv')\nprint(len(df))", "2"),
-        ("print('\u00e9', len(shop[shop['sky'] == 'Sunny']), len(shop[shop['town'] != 'hull']))", "\u00e9 1 1"),
-        ("print(shop['sky'].str.contains('sunny').sum())", "1"),
-        ("print(shop['opened'].dt.month.max())", "3"),
         ("len(shop); len(shop)", "2"),
-        ("print(shop['unit_price'].mean())", "2.0"),
-        ("shop['sold'] = pd.to_numeric(shop['sold'], errors='coerce')\nprint(shop.sold.sum())", "1230.0"),
-        (
-            "shop['sold'] = shop['sold'].astype(int)\nshop['sold'] = shop['sold'].astype(int)\nprint(shop.sold[0])",
-            "1200",
-        ),
+        ("shop = pd.read_csv('shop.csv')\nprint(len(shop['town']))", "2"),
+        ("df = pd.read_csv(\n    'data.csv')\nprint(len(df['town']))", "2"),
+        ("print('\u00e9', shop['unit_price'].mean())", "\u00e9 2.0"),
+        ("print(shop['opened'].dt.month.max())", "3"),
+        ("shop = shop.dropna()\nprint(shop['cost'].astype(float).sum())", "12.5"),
+        ("shop['sold'] = pd.to_numeric(shop['sold'], errors='coerce')\nprint(shop.sold.sum())", "1230"),
+        ("shop['sold'] = shop['sold'].astype(int)\nprint(shop['sold'].astype(int)[0])", "1200"),
     ],
 )
 def test_a_slip_is_mended(namespace, capsys, code, printed):
@@ -48,17 +55,39 @@ def test_the_largest_row_is_printed_and_not_its_number(namespace, capsys):
 
 
 @pytest.mark.parametrize(
+    ("code", "wanted"),
+    [("shop['sky'] == 'sunny'", "sunny"), ("shop['sky'].str.contains('sunny')", "sunny"), ("shop['sky'] != 'S'", "S")],
+)
+def test_a_missing_label_stops_the_code_for_as_long_as_it_is_missing(namespace, code, wanted):
+    checked = mended(code, namespace)
+    with pytest.raises(AssertionError, match=r"There are: \['sun', 'fog'\]"):
+        exec(checked, namespace)
+    assert "fog" not in checked
+    namespace["shop"].loc[0, "sky"] = wanted
+    exec(checked, namespace)
+
+
+@pytest.mark.parametrize(
     "code",
     [
-        "df = pd.read_csv('wanted.csv')",
-        "shop['size'] = shop['size'].astype(float)",
+        "df = pd.read_csv('wanted.csv')\ndf['town']",
+        "customers = pd.read_csv('customers.csv')\ncustomers['town']",
+        "df = pd.read_csv('a.csv')\ndata = pd.read_csv('b.csv')\ndf['town']",
+        "df = pd.read_csv('data.csv')\ndf['town'].to_csv('copy.csv')",
+        "shop['id'] = shop['id'].astype('int64')",
+        "shop['size'].astype(float)",
+        "shop['mixed'].astype(float)",
+        "pd.to_numeric(shop['sold'], errors='coerce').isna().sum()",
         "shop['Town'] = shop['town'].str.upper()\nprint(shop['Town'])",
         "shop = shop.rename(columns={'town': 'Town'})\nprint(shop['Town'])",
-        "df = pd.read_csv('data.csv')\ndf.to_csv('copy.csv')",
-        "print(shop['sky'] == 'Nigeria')",
+        "shop.insert(0, 'unit_price', 100)\nprint(shop['unit_price'])",
+        "def f(shop):\n    return shop['Town']",
+        "print(shop['sky'] == 'Paris')",
         "print(shop['town'].isna() | (shop['town'] == ''))",
+        "shop.town = shop.town.str.lower(); print(shop['town'] == 'hull')",
+        "for name in shop:\n    shop[name] = 'x'\nprint(shop['town'] == 'x')",
+        "shop = shop.fillna('Unknown')\nprint(shop['town'] == 'Unknown')",
         "print(shop['shut'].dt.month)",
-        "shop['town'] = shop['town'].str.lower()\nprint(shop['town'] == 'hull')",
         "print(np.sqrt(4)",
     ],
 )
