@@ -48,7 +48,8 @@ class Approver:
     def decide(self, tool: ToolDef, call: ToolCall) -> Decision:
         if self.policy == "none":
             return Decision(False, "No tool that needs approval may run here.")
-        if (self.policy == "all" or tool.name in always_allowed) and not tool.warning:
+        is_allowed = self.policy == "all" or (tool.name in always_allowed and not self.callback)
+        if is_allowed and not tool.warning:
             return Decision(True)
         if self.callback:
             verdict = scope.call_back(self.callback, call.name, call.arguments)

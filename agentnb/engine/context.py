@@ -1,6 +1,7 @@
 """Fits a conversation into a model's window: old results shrink first, then old turns become a summary."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 
 from agentnb.engine.errors import ContextOverflow
@@ -11,7 +12,7 @@ from agentnb.engine.session import Compaction, Session, Turn
 
 MAX_RESULT_TOKENS = 8000
 _BRIEF_TOKENS = 40
-_OVERFLOW_TRIES = 4
+_OVERFLOW_TRIES, _LEAST_WINDOW = 5, 1024
 HEADINGS = {"variable": "Variables:", "stored": "From memory:"}
 _SUMMARISE = (
     "You keep notes on a conversation, so that it can go on without its older part. Write the updated notes: "
@@ -28,29 +29,43 @@ class Context:
         self._clipped: set[str] = set()
 
     def ask(self, model: Model, request: Request) -> Reply:
+        guess = None
         for _ in range(_OVERFLOW_TRIES):
-            fitted = self._fit(model, request)
+            fitted = self._fit(model, request, model.window or guess)
             try:
-                return model.ask(fitted, self.emit)
+                reply = model.ask(fitted, self.emit)
             except ContextOverflow as error:
-                overflow = error
-                size = _overhead(request) + sum(message.tokens for message in fitted.messages)
-                model.window = error.window or model.window or size * 9 // 10
-                # The estimate was too low for this text, so trust it less.
-                self._caution = max(self._caution * 1.2, model.window / size)
+                overflow, size = error, _overhead(request) + _size(fitted.messages)
+                if error.window and error.window != model.window:
+                    model.window = error.window
+                elif model.window:
+                    # The estimate was too low for this text, so trust it less.
+                    self._caution = max(self._caution * 1.2, model.window / max(size, _LEAST_WINDOW))
+                else:
+                    guess = max(size * 3 // 4, _LEAST_WINDOW)
+            else:
+                if guess and guess > _LEAST_WINDOW:
+                    model.window = model.window or guess
+                return reply
         raise overflow
 
-    def _fit(self, model: Model, request: Request) -> Request:
-        if model.window is None:
+    def _fit(self, model: Model, request: Request, whole_window: int | None) -> Request:
+        if whole_window is None:
             return replace(request, messages=self._messages(MAX_RESULT_TOKENS))
-        window = int(model.window / self._caution)
+        window = int(whole_window / self._caution)
         cap, overhead = min(window // 8, MAX_RESULT_TOKENS), _overhead(request)
-        room = window - overhead - min(request.max_tokens or window, window // 4)
+        room, least = (
+            window - overhead - min(request.max_tokens or window, window // 4),
+            min(request.max_tokens or 128, 128),
+        )
         messages = self._messages(cap)
-        if _size(messages) > room:
+        # No summary is paid for if the prompt could not fit even alone.
+        if _size(messages) > room and overhead + self.turn.messages[0].tokens + least <= window:
             messages = self._make_room(model, room, cap)
+            while _size(messages) > room and cap > _BRIEF_TOKENS:
+                messages = self._messages(cap := cap // 2)
         free = window - overhead - _size(messages)
-        if free < min(request.max_tokens or 128, 128):
+        if free < least:
             raise ContextOverflow(
                 f"The prompt needs about {window - free:,} tokens, and the model's window holds {window:,}. "
                 "Shorten it, attach less, or use a model with a larger window."
@@ -158,7 +173,7 @@ def _within(text: str, tokens: int) -> str:
     return text if estimate <= tokens else clip(text, len(text) * tokens // estimate)
 
 
-def _size(messages: list[Message]) -> int:
+def _size(messages: Sequence[Message]) -> int:
     return sum([message.tokens for message in messages])
 
 

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from agentnb.engine import scope
 from agentnb.engine.approval import Approver
 from agentnb.engine.context import Context
-from agentnb.engine.errors import ApprovalNeeded, GuardTripped, InvalidAnswer, ModelError
+from agentnb.engine.errors import ApprovalNeeded, GuardTripped, InvalidAnswer, ModelError, SetupError
 from agentnb.engine.events import Listener, ModelFailed, ModelFinished, ModelStarted, ToolFinished, ToolStarted
 from agentnb.engine.guards import Meter
 from agentnb.engine.messages import Message, ToolCall, digest
@@ -200,7 +200,10 @@ class Loop:
                 return ToolResult(text, "denied", key=f"denied {decision.reason}")
             if decision.arguments is not None:
                 call = replace(call, arguments=decision.arguments)
-                arguments = tool.check(call.arguments)
+                try:
+                    arguments = tool.check(call.arguments)
+                except ValueError as error:
+                    raise SetupError(f"The approval callback gave {call.name} wrong arguments: {error}") from None
         return tool, call, arguments
 
     def _finish(

@@ -16,7 +16,7 @@ Status = Literal["ok", "error", "denied", "interrupted"]
 Json = dict[str, Any]
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-MAX_IMAGE_BYTES = 20_000_000
+MAX_IMAGE_BYTES, IMAGE_TOKENS = 20_000_000, 800
 _canonical = json.JSONEncoder(sort_keys=True, default=str, separators=(",", ":")).encode
 _DIGITS = b"0123456789"
 
@@ -104,7 +104,9 @@ class Message:
     def tokens(self) -> int:
         if not self._tokens:
             calls = "".join([f"{call.name}{call.arguments}" for call in self.calls])
-            self._tokens = estimate_tokens(self.text + calls) + 6 + 12 * len(self.calls) + 800 * len(self.images)
+            self._tokens = (
+                estimate_tokens(self.text + calls) + 6 + 12 * len(self.calls) + IMAGE_TOKENS * len(self.images)
+            )
         return self._tokens
 
     def to_openai(self) -> Json:

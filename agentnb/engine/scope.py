@@ -92,6 +92,8 @@ class Scope:
     """The tape of the enclosing run, so that a pup used as a tool replays with it."""
     settings: Any = None
     """The settings of the enclosing run."""
+    spent: list[Any] | None = None
+    """Collects the usage of every new reply, those of nested runs too."""
 
 
 _OUTERMOST = Scope()

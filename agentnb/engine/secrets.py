@@ -7,9 +7,16 @@ from typing import Any
 
 MASK = "[hidden]"
 _SECRET_NAME = re.compile(
-    r"(?i)(?:^|[^a-z]|api|access)(?:key|token|secret|password|passwd|pwd|credentials?|authorization)$|secret"
+    r"passw(?:or)?d|passphrase|secret|credential|authorization"
+    r"|(?:^|_|api|access|auth)(?:token|pass|pwd)(?:_|\d*$)|(?:^|_|api|access)key(?:_|\d*$)"
 )
-_SECRET_VALUE = re.compile(r"\b(?:sk-|gsk_|ghp_|hf_|xox[bp]-|AKIA|AIza)[\w-]{12,}|(?<=://)[^/\s:@]*:[^/\s@]+(?=@)")
+_KEY_OF_A_TABLE = re.compile(r"(?:^|_)(?:join|primary|foreign|sort|group|partition|merge|index)_key|key_(?:col|field)")
+_SECRET_VALUE = re.compile(
+    r"\b(?:sk-|gsk_|ghp_|hf_|xox[bp]-|AKIA|AIza)[\w-]{12,}|(?<=://)[^/\s:@]*:[^/\s@]+(?=@)"
+    r"|(?i:(?<=password=)|(?<=\bpwd=)|(?<=token=)|(?<=secret=)|(?<=api_key=)|(?<=apikey=))[^\s;&]+"
+)
+_TELLING = 16
+"""So many of a long key's first characters give it away."""
 # Local servers are often given a word in place of a key. Hiding such words would mangle ordinary text.
 _PLACEHOLDERS = {"lm-studio", "not-needed", "no-key-required", "placeholder", "anything"}
 
@@ -26,7 +33,7 @@ def protect(key: str | None) -> None:
 
 def protect_keys_in(variables: Mapping[str, str | None]) -> None:
     for name in variables:
-        if name.endswith(("_API_KEY", "_API_TOKEN", "_AD_TOKEN", "HF_TOKEN")):
+        if name.rstrip("_0123456789").endswith(("_API_KEY", "_API_TOKEN", "_AD_TOKEN", "HF_TOKEN")):
             protect(variables[name])
 
 
@@ -38,10 +45,15 @@ def protect_environment(*, always: bool = False) -> None:
         protect_keys_in(os.environ)
 
 
-def redact(text: str) -> str:
+def redact(text: str, *, cut_ones: bool = True) -> str:
+    """Hide the known keys, and those that something like a table's column width has cut short."""
     for key in _known:
         if key in text:
             text = text.replace(key, MASK)
+    for key in _known if cut_ones else ():
+        if len(key) > _TELLING + 8 and key[:_TELLING] in text:
+            for size in range(len(key) - 1, _TELLING - 1, -1):
+                text = text.replace(key[:size], MASK)
     return text
 
 
@@ -62,9 +74,14 @@ def unfinished_key(text: str) -> int:
 
 
 def without_secrets(variables: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in variables.items() if name == "PWD" or mask_setting(name, value) == value}
+    return {
+        name: value
+        for name, value in variables.items()
+        if name in ("PWD", "OLDPWD") or mask_setting(name, value) == value
+    }
 
 
 def mask_setting(name: str, value: str) -> str:
     """Hide a value whose name or form suggests a secret."""
-    return MASK if _SECRET_NAME.search(name) else _SECRET_VALUE.sub(MASK, redact(value))
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name).lower()
+    return MASK if _SECRET_NAME.search(_KEY_OF_A_TABLE.sub("", words)) else _SECRET_VALUE.sub(MASK, redact(value))

@@ -43,7 +43,7 @@ class Turn:
         last = self.messages[-1]
         if last.role == "assistant" and not last.calls:
             return self.messages
-        stopped = Message("assistant", "(I was stopped before I could answer.)", key="stopped")
+        stopped = Message("assistant", "(I have not answered this.)", key="stopped")
         return [*self.messages, *map(unanswered, self.open_calls()), stopped]
 
 
@@ -147,6 +147,9 @@ class Session:
             # A summary that covers the turn is stale, and so is the count of shortened results.
             kept = position >= self.compaction.turns
             self.compaction = replace(self.compaction, shrunk=0) if kept else Compaction()
+        if starts and known:
+            self.spent -= self.turns[position].spent
+            self.tool_calls -= self.turns[position].tool_calls
         if starts:
             self.turns[position : position + 1] = [Turn(record["turn"])]
             self._positions[record["turn"]] = position

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -59,13 +60,19 @@ def _path(value: Any) -> str:
     return os.path.abspath(os.path.expanduser(_text(value)))
 
 
+def _tape(value: Any) -> str:
+    if _text(value).lower() in ("on", "true"):
+        raise ValueError("a file's name, or off")
+    return "off" if _text(value).lower() in ("off", "false") else _path(value)
+
+
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "model": lambda value: value.strip() if isinstance(value, str) else value,
     "base_url": _text,
     "api_key": _text,
     "home": _path,
     "approve": _one_of("ask", "all", "none"),
-    "tape": lambda value: "off" if _text(value).lower() in ("off", "false") else _path(value),
+    "tape": _tape,
     "tape_mode": _one_of("auto", "replay"),
     "local_only": _flag,
     "temperature": _amount,
@@ -127,13 +134,18 @@ def _dotenv_places(folder: str) -> list[str]:
 
 @lru_cache(maxsize=16)
 def _read_dotenv(path: str, _stamp: tuple[int, int]) -> Mapping[str, str | None]:
-    import dotenv
+    from dotenv.parser import parse_stream
 
     try:
-        # Interpolation would let the file pass off a key from the environment as its own.
-        values = dotenv.dotenv_values(path, interpolate=False, encoding="utf-8-sig")
+        # Nothing is interpolated, or the file could pass off a key from the environment as its own.
+        with open(path, encoding="utf-8-sig") as file:
+            lines = list(parse_stream(file))
     except (OSError, UnicodeError) as error:
         raise SetupError(f"{path} cannot be read as UTF-8 text ({error}). Save it again as UTF-8.") from None
+    for line in lines:
+        if line.error and re.search("(?i)AGENTNB_|_API_KEY", line.original.string):
+            raise SetupError(f"{path}, line {line.original.line}: write each setting as NAME=value.")
+    values = {line.key.upper(): line.value for line in lines if line.key}
     protect_keys_in(values)
     return values
 
@@ -143,11 +155,12 @@ class Settings:
 
     DOTENV = 3
 
-    def __init__(self, folder: str | None = None, **arguments: Any) -> None:
+    def __init__(self, folder: str | None = None, is_guest: bool = False, **arguments: Any) -> None:
         protect_environment()
         self.folder = folder or os.getcwd()
         self._arguments = {name: parse(name, value) for name, value in arguments.items() if value is not None}
         self.configured = configured()
+        self._is_guest = is_guest
         self._found: dict[tuple[str, bool], Any] = {}
         self._dotenv: Mapping[str, str | None] = {}
         for path in _dotenv_places(self.folder):
@@ -167,6 +180,8 @@ class Settings:
         return alone
 
     def at(self, layer: int, name: str) -> Any:
+        if layer in (1, 2) and self._is_guest:
+            return None
         if layer < 2:
             return (self.configured if layer else self._arguments).get(name)
         variable = _VARIABLES[name]

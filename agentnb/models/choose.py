@@ -73,6 +73,13 @@ def locate(settings: Settings) -> LLMProvider:
     return _provider(settings, provider, name, *_url_and_key(settings, provider))
 
 
+def in_use(settings: Settings) -> tuple[str | None, str | None]:
+    """The `base_url` and `api_key` settings, unless meant for another provider's models or from a `.env` file."""
+    place, key = _url_and_key(settings, split_name(settings.get("model"))[0])
+    url = place[0] if place and place[0] == settings.get("base_url", from_dotenv=False) else None
+    return url, key if key == settings.get("api_key", from_dotenv=False) else None
+
+
 def forget_servers() -> None:
     """Probe again next time, since a server may have changed."""
     _known.clear()
@@ -136,8 +143,9 @@ def _provider(
     if host := remote_host(url):
         settings.refuse_if_local_only(f"A request to {host}")
     name = model.removesuffix(":latest") if is_ollama else f"{provider}:{model}"
+    url, _, query = url.partition("?")
     address = Address(
-        name, model, endpoint, url.rstrip("/"), key, settings.get("timeout"), settings.get("context_window")
+        name, model, endpoint, url.rstrip("/"), key, settings.get("timeout"), settings.get("context_window"), query
     )
     if is_ollama:
         return _own_server(settings, address, is_ollama=own or provider == "ollama", named=bool(provider or not own))
@@ -159,11 +167,16 @@ def _hosted(settings: Settings, address: "Address", endpoint: Endpoint) -> LLMPr
         if address.url == endpoint.url and settings.get("base_url") is None:
             return ResponsesProvider(address)
         return ChatProvider(address if address.url == endpoint.url else replace(address, endpoint=COMPATIBLE))
-    if endpoint is ENDPOINTS["azure"] and "/openai/" not in f"{address.url}/":
-        version = settings.variable("OPENAI_API_VERSION")
-        path = f"deployments/{quote(address.model, safe='')}" if version else "v1"
-        address = replace(address, url=f"{address.url}/openai/{path}", api_version=version and quote(version))
-    return ChatProvider(address)
+    return ChatProvider(_on_azure(settings, address) if endpoint is ENDPOINTS["azure"] else address)
+
+
+def _on_azure(settings: Settings, address: "Address") -> "Address":
+    """With an API version, a model is reached through its deployment's own path."""
+    version = settings.variable("OPENAI_API_VERSION")
+    query, url = address.query or (f"api-version={quote(version)}" if version else ""), address.url
+    if "/openai/" not in f"{url}/":
+        url += f"/openai/deployments/{quote(address.model, safe='')}" if query else "/openai/v1"
+    return replace(address, url=url, query=query if "/deployments/" in url else address.query)
 
 
 def _own_server(settings: Settings, address: "Address", *, is_ollama: bool, named: bool) -> LLMProvider:

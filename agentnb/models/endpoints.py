@@ -21,7 +21,7 @@ class Endpoint:
     short_ids: bool = False
     plain_schemas: bool = False
     vision: bool = True
-    no_temperature: str = "$^"
+    no_temperature: str = "(?!)"
     """A pattern for the models that refuse sampling fields. Others that refuse are learnt from the error."""
 
 

@@ -24,6 +24,11 @@ class LLMProvider(ABC):
     host: str | None = None
     """The remote host that requests go to, or None if they stay on this machine."""
 
+    def __init_subclass__(cls) -> None:
+        # The tape tells models apart by name.
+        if cls.name == "custom" or any(cls.name == base.__name__ for base in cls.__bases__):
+            cls.name = cls.__name__
+
     @abstractmethod
     def complete(self, request: Request, stream: Stream) -> Reply:
         """Answer one request, or raise ModelError, with `temporary=True` if it is worth another try."""

@@ -105,7 +105,7 @@ class LiveText:
 
     def _release(self, markers: tuple[str, ...]) -> str:
         """Take the waiting text, less an ending that could grow into a marker or a key."""
-        text = redact(self._waiting)
+        text = redact(self._waiting, cut_ones=False)
         keep = unfinished_key(text)
         for marker in markers:
             if (at := text.find(marker[0], -len(marker))) >= 0:

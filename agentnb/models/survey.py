@@ -9,7 +9,7 @@ from agentnb.models.endpoints import ENDPOINTS
 from agentnb.models.local import files
 from agentnb.models.local.provider import LocalProvider
 from agentnb.models.wire.base import HttpProvider
-from agentnb.models.wire.connection import probe
+from agentnb.models.wire.chat import ChatProvider
 from agentnb.models.wire.ollama import OllamaProvider, is_cloud
 
 
@@ -38,11 +38,8 @@ def available_models(settings: Settings) -> list[tuple[str, str]]:
             found += [
                 (entry["name"], "Ollama's cloud" if is_cloud(entry) else server.url) for entry in server.installed()
             ]
-        elif isinstance(server, HttpProvider):
-            with server.reaching():
-                found += [
-                    (entry["id"], server.url) for entry in probe(f"{server.url}/models", server.headers).get("data", [])
-                ]
+        elif isinstance(server, ChatProvider):
+            found += [(entry["id"], server.url) for entry in server.listed()]
     for source in (files.DEFAULT, files.FALLBACK):
         found.append(
             (files.label(source), "embedded" if files.ready(source, settings) else "embedded, after a download")

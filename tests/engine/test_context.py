@@ -75,3 +75,22 @@ def test_a_prompt_too_long_for_the_window_is_refused_and_leaves_no_trace():
     with pytest.raises(ModelError, match=r"window holds 1,000"):
         agent.chat("word " * 5000)
     assert agent.chat("Hi") == "Hello." and len(agent.history()) == 2
+
+
+def test_an_overflow_that_the_reply_limit_caused_is_retried_with_a_smaller_one(model):
+    model.will(Raw({"error": {"message": "This model's maximum context length is 4096 tokens."}}, 400), "Hi")
+    assert AgentSession().chat("Hello") == "Hi" and 3000 < model.requests[-1]["max_tokens"] < 4096
+
+
+def test_a_passing_overflow_on_a_short_prompt_does_no_lasting_harm(model):
+    model.will(Raw({"error": {"message": "Context size has been exceeded."}}, 400), "Hi", "Read.")
+    assert [AgentSession().chat(text) for text in ("Hello", "word " * 3000)] == ["Hi", "Read."]
+
+
+def test_many_long_results_of_one_reply_share_the_window():
+    def page(number: int) -> str:
+        return "word " * 5000
+
+    script = ScriptedModel([[ToolCall("page", {"number": number}) for number in range(12)], "Read."], window=8192)
+    assert AgentSession(model=script, tools=[page]).chat("Read") == "Read."
+    assert sum(message.tokens for message in script.requests[-1].messages) < 8192

@@ -177,7 +177,7 @@ def test_the_model_can_change_in_mid_conversation(server, servers, where):
     other = servers().will(Says(calls=[("tide", {"port": "Hull"})], reasoning="private"), "Four.")
     agent = AgentSession(model="deepseek:x", base_url=other.url, tools=[tide], api_key=KEY)
     agent.chat("Tide?")
-    agent.model, agent.base_url = where["model"], where.get("base_url")
+    agent.model, agent.base_url, agent.api_key = where["model"], where.get("base_url"), where.get("api_key")
     server.will(call("tide", port="Leith"), "Five.")
     assert agent.chat("And Leith?") == "Five."
     assert "4 m at Hull" in server.text_sent() and "private" not in server.text_sent()

@@ -18,10 +18,11 @@ from agentnb.models.endpoints import Endpoint
 from agentnb.models.provider import LLMProvider, Stream
 from agentnb.models.wire.connection import exchange, headers_of, remote_host
 from agentnb.models.wire.failures import FieldRefused, failure
-from agentnb.models.wire.framing import payloads
+from agentnb.models.wire.framing import Payloads
 
 DONE: Json = {"done": "[DONE]"}
 """Stands for the terminator of a Chat Completions stream."""
+_LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
 LOCAL_TIMEOUT, REMOTE_TIMEOUT = 900.0, 300.0
 MAX_REPLY_BYTES = 64_000_000
 
@@ -37,7 +38,7 @@ class Address:
     key: str | None = None
     timeout: float | None = None
     window: int | None = None
-    api_version: str | None = None
+    query: str = ""
 
 
 class HttpProvider(LLMProvider):
@@ -81,8 +82,9 @@ class HttpProvider(LLMProvider):
         return price(self.name, usage) if self.host else None
 
     def complete(self, request: Request, stream: Stream) -> Reply:
+        once: set[str] = set()
         while True:
-            known = set(self.refused)
+            known = self.refused | once
             body = self.adapt(self.body(request), known)
             stream.sent(body)
             try:
@@ -90,7 +92,8 @@ class HttpProvider(LLMProvider):
             except FieldRefused as error:
                 if error.field in known:
                     raise
-                self.refused.add(error.field)
+                # A schema that the server cannot enforce says nothing about the next one.
+                (once if "invalid schema" in str(error).lower() else self.refused).add(error.field)
 
     def adapt(self, body: Json, refused: set[str]) -> Json:
         """The body without the optional fields that this server has refused."""
@@ -130,7 +133,8 @@ class HttpProvider(LLMProvider):
         return "Start the server, or correct base_url (AGENTNB_BASE_URL)."
 
     def _post(self, body: Json, stream: Stream) -> Reply:
-        with self.reaching(), exchange(self.url + self.path, self.headers, body, self.timeout) as response:
+        url = f"{self.url}{self.path}?{self.address.query}".removesuffix("?")
+        with self.reaching(), exchange(url, self.headers, body, self.timeout) as response:
             if response.status >= 300:
                 content: Any = response.read().decode(errors="replace")
                 with suppress(ValueError):
@@ -148,14 +152,14 @@ class HttpProvider(LLMProvider):
         return reply
 
     def _events(self, response: httpcore.Response) -> Iterator[Json]:
-        size = 0
-        for payload in payloads(response, self.timeout):
+        size, payloads = 0, Payloads(response, self.timeout)
+        for payload in filter(bytes.strip, payloads):
             if (size := size + len(payload)) > MAX_REPLY_BYTES:
                 raise ModelError(f"{self.who} sent over 64 MB for one reply. Set max_tokens_per_response.")
-            if payload == b"[DONE]":
-                yield DONE
-            elif payload.strip():
-                event = json.loads(payload.decode(errors="replace"))
-                if isinstance(event, list) or event.get("error") or "error" in (event.get("type"), event.get("object")):
-                    raise self.fail(200, event)
-                yield event
+            event = DONE if payload == b"[DONE]" else json.loads(payload.decode(errors="replace"))
+            if isinstance(event, list) or event.get("error") or "error" in (event.get("type"), event.get("object")):
+                raise self.fail(200, event)
+            yield event
+            if event.get("done") or event.get("type") in _LAST_EVENTS:
+                payloads.finish()
+                return

@@ -10,7 +10,7 @@ from agentnb.engine.model import Capabilities, Reply, Request, Usage
 from agentnb.engine.tool import ToolDef
 from agentnb.models.endpoints import COMPATIBLE
 from agentnb.models.provider import Stream
-from agentnb.models.wire.base import DONE, Address, HttpProvider
+from agentnb.models.wire.base import DONE, HttpProvider
 from agentnb.models.wire.connection import probe
 from agentnb.models.wire.fragments import CallAssembler
 from agentnb.models.wire.parts import images_after_results, plain_schema, strict_schema
@@ -21,11 +21,6 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 class ChatProvider(HttpProvider):
     path = "/chat/completions"
 
-    def __init__(self, address: Address) -> None:
-        super().__init__(address)
-        if address.api_version:
-            self.path += f"?api-version={address.api_version}"
-
     def capabilities(self) -> Capabilities:
         return self._discovered if self.endpoint is COMPATIBLE else super().capabilities()
 
@@ -35,7 +30,7 @@ class ChatProvider(HttpProvider):
         root = self.url.removesuffix("/v1")
         with self.reaching():
             props = probe(f"{root}/props", self.headers)
-            listed = probe(f"{self.url}/models", self.headers).get("data") or []
+            listed = self.listed()
             if not self.model:
                 self._choose([entry["id"] for entry in listed if "embed" not in entry["id"]])
             if "default_generation_settings" in props:
@@ -54,6 +49,11 @@ class ChatProvider(HttpProvider):
                     models = {model["key"]: model for model in probe(f"{root}/api/v1/models", self.headers)["models"]}
                     window = models[self.model]["loaded_instances"][0]["config"]["context_length"]
         return Capabilities(vision=self.endpoint.vision, schema=True, window=self.address.window or window)
+
+    def listed(self) -> list[Json]:
+        with self.reaching():
+            entries = probe(f"{self.url}/models", self.headers).get("data") or []
+        return [entry if isinstance(entry, dict) else {"id": entry} for entry in entries]
 
     def _choose(self, names: list[str]) -> None:
         if len(names) > 1:

@@ -62,7 +62,7 @@ def exchange(url: str, headers: Mapping[str, str], body: Any, timeout: float) ->
     """POST `body` as JSON, or GET if it is None. Redirects are not followed, so a key goes nowhere else."""
     (target, place), stop = _target(url), scope.current().stop
     idle = _idle_lines(os.getpid(), target.scheme, place)
-    line = _reuse(idle) or Line(target.origin, remote_host(url))
+    line = _reuse(idle) or Line(target.origin, bool(remote_host(url)))
     fields = {"host": place.decode(), "user-agent": "agentnb", "accept-encoding": "identity", **headers}
     content = b"" if body is None else json.dumps(body).encode()
     if body is not None:
@@ -91,11 +91,15 @@ def headers_of(response: httpcore.Response) -> dict[str, str]:
     return {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers}
 
 
-def probe(url: str, headers: Mapping[str, str], body: Any = None) -> dict[str, Any]:
+def probe(url: str, headers: Mapping[str, str], body: Any = None, patience: float = 120) -> dict[str, Any]:
     """What a server says of itself, or nothing if it has no such page. Raises only if it cannot be reached."""
     with suppress(ValueError, httpcore.ReadTimeout, httpcore.ReadError, httpcore.RemoteProtocolError):
         with exchange(url, headers, body, CONNECT_SECONDS) as response:
             content = response.read()
+        if response.status == 503 and b"Loading model" in content and patience > 0:
+            # Until it has loaded, llama.cpp cannot say what its model can do.
+            scope.current().stop.sleep(0.5)
+            return probe(url, headers, body, patience - 0.5)
         if response.status == 200 and isinstance(data := json.loads(content), dict):
             return data
     return {}
