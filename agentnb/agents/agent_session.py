@@ -9,12 +9,13 @@ from agentnb.engine import scope
 from agentnb.engine.approval import Approver
 from agentnb.engine.guards import LoopGuards, Meter
 from agentnb.engine.messages import Json, Message, Prompt
+from agentnb.engine.secrets import redact
 from agentnb.engine.session import Session
 from agentnb.engine.settings import Settings
 from agentnb.engine.shape import Shape
 from agentnb.engine.tool import ToolDef
 from agentnb.store.sessions import InMemorySessionStore, LogStore, SessionStore, check_id
-from agentnb.tools.function import as_tool, function_tool
+from agentnb.tools.function import as_tool, as_tools, function_tool
 
 DEFAULT_RESPONSE_TOKENS = 4096
 
@@ -50,13 +51,11 @@ class AgentSession(Face):
         self._more |= {"max_turns": max_turns, "max_tokens_budget": max_tokens_budget}
         self._more["max_tokens_per_response"] = max_tokens_per_response
         self.guards, self.approve, self._turns_used = guards, approve, 0
-        self.tools: dict[str, ToolDef] = {}
-        for tool in tools:
-            self.register_tool(tool)
+        self.tools = {tool.name: tool for tool in as_tools(tools)}
         self._limits(self.settings())
         self.store = InMemorySessionStore() if store is None else store
         self.session = self._open(session_id)
-        if system_prompt and system_prompt != self.session.system_prompt:
+        if (system_prompt := redact(system_prompt or "")) and system_prompt != self.session.system_prompt:
             self.session.change({"system": system_prompt})
             save(self.store, self.session)
 
@@ -116,13 +115,13 @@ class AgentSession(Face):
     def guard_summary(self) -> dict[str, int]:
         """Turns count within the last request. Tokens and tool calls count since `reset_guards()`."""
         limits, turns = self._limits(self.settings()), self._turns_used
-        tokens = self.session.spent - self.session.reset_at[0]
+        tokens = max(0, self.session.spent - self.session.reset_at[0])
         return {
             "turns_used": turns,
             "turns_remaining": max(0, limits.max_turns - turns),
             "tokens_used": tokens,
             "tokens_remaining": max(0, limits.max_tokens - tokens),
-            "tool_calls_total": self.session.tool_calls - self.session.reset_at[1],
+            "tool_calls_total": max(0, self.session.tool_calls - self.session.reset_at[1]),
         }
 
     def reset_guards(self) -> None:
@@ -141,10 +140,15 @@ class AgentSession(Face):
     def _refreshed(self) -> Session:
         """The session, with whatever other workers have added."""
         with self.session.lock:
-            if isinstance(self.store, LogStore):
+            if not isinstance(self.store, LogStore):
+                self.session = self.store.get(self.session_id) or self.session
+            elif self.store.still_holds(self.session):
                 self.store.refresh(self.session)
             else:
-                self.session = self.store.get(self.session_id) or self.session
+                # It has expired or was deleted, so the conversation starts again.
+                prompt, self.session = self.session.system_prompt, self._open(self.session_id)
+                self.session.change({"system": self.session.system_prompt or prompt})
+                save(self.store, self.session)
         return self.session
 
     def _respond(self, message: Message, options: Options) -> None:

@@ -7,6 +7,7 @@ from collections import Counter
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import count, takewhile
 from typing import Any
 
 import pandas as pd
@@ -15,7 +16,7 @@ from tqdm import tqdm
 from agentnb.agents.pup import Pup
 from agentnb.agents.pup_answer import PupError
 from agentnb.agents.row_job import Outcome, RowJob
-from agentnb.agents.rows import Answer, Columns, read_rows
+from agentnb.agents.rows import Answer, Columns, Row, read_rows
 from agentnb.agents.spending import Spending
 from agentnb.engine import scope
 from agentnb.engine.approval import always_allowed, confirm
@@ -26,7 +27,7 @@ from agentnb.tape.choose import ROWS, choose_deck
 MAX_CONCURRENCY, FAILURES_IN_A_ROW = 512, 20
 _MISSING = Answer("skipped", error="The input is missing.")
 _NOT_REACHED = Answer("skipped", error="The batch stopped before this row.")
-_Ask = tuple[str, int]
+_Ask = tuple[Row, int]
 """A prompt and, when sampling, which of the identical requests it is."""
 
 
@@ -46,14 +47,15 @@ class Batch:
         self.job = RowJob(pup, self.settings, Columns(pup.shape), deck, stop=self.stop, slow_down=self._slow_down)
         self.index, texts = read_rows(data)
         self._sampled: Counter[str] = Counter()
-        self.rows = [text and (text, self._count(text)) for text in texts]
+        self.rows = [(text, self._count(text)) if text else None for text in texts]
+        self._places = {ask: at for at, ask in enumerate(dict.fromkeys(row for row in self.rows if row))}
         self.answers: dict[_Ask, Answer] = {}
         self._pending: dict[Future[Outcome], _Ask] = {}
         self._finished: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
-        self._allowed, self._slowed, self._failures = float(concurrency), 0.0, 0
+        self._allowed, self._slowed, self._failed = float(concurrency), 0.0, set[int]()
         self._started = self._shown = time.monotonic()
 
-    def _count(self, text: str) -> int:
+    def _count(self, text: Row) -> int:
         """When sampling, no rows merge. The tape counts these requests only at the end, so a stopped batch resumes."""
         if not self.settings.get("temperature"):
             return 0
@@ -61,13 +63,11 @@ class Batch:
         return self._sampled[key] + (self.job.deck.tape.asked[key] if self.job.deck else 0)
 
     def run(self) -> pd.DataFrame:
-        asks = list(dict.fromkeys(row for row in self.rows if row))
-        self._total = len(asks)
         threads = ThreadPoolExecutor(self.concurrency, "agentnb-map")
         try:
             with scope.progress_area():
                 try:
-                    self._run_all(asks, threads)
+                    self._run_all(list(self._places), threads)
                 finally:
                     self._wind_up()
                     scope.current().progress("")
@@ -97,19 +97,23 @@ class Batch:
                 job = job.off_tape()
         else:
             executor = threads
-        for ask in asks:
-            if ask in recorded and not self.pup.tools:
-                self._take({ask: self.job(*ask)})
-            elif ask in recorded:
-                self._submit(threads, self.job, ask)
+        self._replay([ask for ask in asks if ask in recorded], new, threads)
         for ask in new:
-            while not self._can_afford(ask):
-                if not self._pending:
-                    raise self.spending.exhausted()
-                self._collect()
             self._submit(executor, job, ask)
         while self._pending:
             self._collect()
+
+    def _replay(self, recorded: list[_Ask], new: list[_Ask], threads: Executor) -> None:
+        is_settled = False
+        for at, ask in enumerate(recorded):
+            if not self.pup.tools:
+                self._take({ask: self.job(*ask)})
+                continue
+            # A tool's result has changed, so these rows go to the model after all.
+            if self.spending.tokens and not is_settled:
+                self.spending.settle(connect(self.settings).provider, [text for text, _ in recorded[at:] + new])
+                is_settled = True
+            self._submit(threads, self.job, ask)
 
     def _can_afford(self, ask: _Ask) -> bool:
         spending = self.spending
@@ -124,12 +128,17 @@ class Batch:
         return "none" if self.settings.approve == "none" else "all"
 
     def _submit(self, executor: Executor, job: RowJob, ask: _Ask) -> None:
-        while len(self._pending) >= int(self._allowed):
+        while len(self._pending) >= int(self._allowed) or not self._can_afford(ask):
+            if not self._pending:
+                raise self.spending.exhausted()
             self._collect()
         # A row on one of this process's threads keeps the caller's scope.
         inherited: Any = contextvars.copy_context().run
         work: Any = partial(inherited, job) if isinstance(executor, ThreadPoolExecutor) else job
-        future = executor.submit(work, ask[0], ask[1])
+        try:
+            future = executor.submit(work, ask[0], ask[1])
+        except RuntimeError as error:
+            raise PupError(f"The executor takes no rows: {error}") from None
         self._pending[future] = ask
         future.add_done_callback(self._finished.put)
 
@@ -149,26 +158,29 @@ class Batch:
 
     def _take(self, outcomes: dict[_Ask, Outcome]) -> None:
         self._keep(outcomes)
-        for outcome in outcomes.values():
-            self._react(outcome)
+        for ask, outcome in outcomes.items():
+            self._react(ask, outcome)
         if (now := time.monotonic()) - self._shown > 0.25:
             self._shown = now
-            meter = tqdm.format_meter(len(self.answers), self._total, now - self._started, 79, unit="row")
+            meter = tqdm.format_meter(len(self.answers), len(self._places), now - self._started, 79, unit="row")
             scope.current().progress(meter)
 
-    def _react(self, outcome: Outcome) -> None:
+    def _react(self, ask: _Ask, outcome: Outcome) -> None:
         """Stop the batch, slow it down, or let it gather speed again."""
         if outcome.fatal:
             forget_servers()
             raise outcome.fatal
-        self._failures = self._failures + 1 if outcome.answer.status == "failed" else 0
-        if self._failures >= FAILURES_IN_A_ROW:
-            raise PupError(
-                f"{self._failures} rows in a row failed, so the batch stopped. The last said: {outcome.answer.error}"
-            )
+        if outcome.answer.status == "failed" and self._failures_around(ask) >= FAILURES_IN_A_ROW:
+            said = outcome.answer.error
+            raise PupError(f"{FAILURES_IN_A_ROW} rows in a row failed, so the batch stopped. The last said: {said}")
         if outcome.rate_limited:
             self._slow_down()
         self._allowed = min(self.concurrency, self._allowed + 0.25 / self._allowed)
+
+    def _failures_around(self, ask: _Ask) -> int:
+        """Neighbours in the table count, since a rerun asks for its scattered failures one after another."""
+        self._failed.add(at := self._places[ask])
+        return sum(len(list(takewhile(self._failed.__contains__, count(at, step)))) for step in (-1, 1)) - 1
 
     def _keep(self, outcomes: dict[_Ask, Outcome]) -> None:
         if self.job.deck:
@@ -185,5 +197,11 @@ class Batch:
     def _wind_up(self) -> None:
         """Close the open requests, and keep whatever finished in the meantime."""
         self.stop.stop()
-        done = {ask: future for future, ask in self._pending.items() if not future.cancel() and future.done()}
-        self._keep({ask: done[ask].result() for ask in done.keys() - self.answers.keys() if not done[ask].exception()})
+        for future, ask in self._pending.items():
+            if ask not in self.answers and not future.cancel():
+                future.add_done_callback(partial(self._keep_late, ask))
+
+    def _keep_late(self, ask: _Ask, future: Future[Outcome]) -> None:
+        """A row in another process cannot be stopped. It is paid for, so it is recorded when it comes."""
+        if not future.cancelled() and not future.exception():
+            self._keep({ask: future.result()})

@@ -102,12 +102,12 @@ class Chain(Face):
         known, templates = set(_ALWAYS), []
         for at, step in enumerate(self.steps):
             earlier = [other.name for other in self.steps[:at]]
-            if step.name in earlier or step.output in _ALWAYS:
-                raise SetupError(f"The name {step.output!r} is taken. Give the step another.")
+            if step.name in earlier or {step.name, step.output} & {*_ALWAYS}:
+                raise SetupError(f"The name {step.name!r} is taken. Give the step another.")
             if step.back_to and step.back_to not in earlier:
                 raise SetupError(f"The step {step.name!r} goes back to {step.back_to!r}, which is not before it.")
             templates.append(step.load(self.builder, known))
-            known.add(step.output)
+            known |= {step.name, step.output}
         return templates
 
     def _respond(self, message: Message, options: Options) -> None:

@@ -47,9 +47,9 @@ class ChainPass:
             if not step.back_to:
                 if step_text.strip() or not step.optional:
                     text, value, self.variables["previous"] = step_text, step_value, result
-                self.variables[step.output] = self.variables["previous"]
+                self.variables[step.name] = self.variables[step.output] = self.variables["previous"]
                 continue
-            self.variables[step.output] = result
+            self.variables[step.name] = self.variables[step.output] = result
             if (problem := objection(result)) and loops[step.name] < step.max_loops:
                 loops[step.name] += 1
                 at = next(index for index, other in enumerate(steps) if other.name == step.back_to)

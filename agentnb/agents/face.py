@@ -10,14 +10,23 @@ from typing import Any
 from agentnb.engine import scope
 from agentnb.engine.approval import Approver
 from agentnb.engine.errors import ModelUnavailable, SetupError
-from agentnb.engine.events import Event, Listener, ModelFinished, ModelStarted, Notice, Retrying, ToolFinished
+from agentnb.engine.events import (
+    Event,
+    Listener,
+    ModelFinished,
+    ModelStarted,
+    Notice,
+    Retrying,
+    Summarised,
+    ToolFinished,
+)
 from agentnb.engine.guards import LoopGuards, Meter
 from agentnb.engine.loop import Loop
 from agentnb.engine.messages import Fact, Json, Message, Prompt, digest, user_message
 from agentnb.engine.model import Request
 from agentnb.engine.run import Run
 from agentnb.engine.schema import without_wording
-from agentnb.engine.secrets import protect
+from agentnb.engine.secrets import protect, redact
 from agentnb.engine.session import Session, Turn
 from agentnb.engine.settings import Settings
 from agentnb.engine.shape import Shape
@@ -43,6 +52,8 @@ class Options:
     run: Run = field(default_factory=Run)
     overrides: Json = field(default_factory=dict)
     folder: str | None = None
+    is_guest: bool = False
+    """The request takes no setting from this process, as a job in someone else's kernel."""
     listeners: Sequence[Listener] = ()
     approver: Approver | None = None
     asker: Approver | None = None
@@ -85,17 +96,28 @@ class Face(ABC):
         self, model: ModelName, base_url: str | None, api_key: str | None, tape: TapeName, **more: Any
     ) -> None:
         protect(api_key)
-        self.model, self.base_url, self.tape = model, base_url, tape
-        self._more = {"api_key": api_key, **more}
+        self.model, self.base_url, self.api_key, self.tape = model, base_url, api_key, tape
+        self._given: Json = {"model": model, "base_url": base_url, "api_key": api_key}
+        self._assigned: Json = {}
+        self._more = more
         self.last_run: Run | None = None
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in getattr(self, "_given", ()):
+            self._assigned = self._assigned | {name: value}
+        super().__setattr__(name, value)
+
     def arguments(self) -> Json:
-        return {"model": self.model, "base_url": self.base_url, "tape": self.tape, **self._more}
+        """A model, address and key that were assigned since the last request go together, and override the old."""
+        if self._assigned:
+            self._given, self._assigned = with_overrides(self._given, self._assigned), {}
+            vars(self).update(self._given)
+        return {**self._given, "tape": self.tape, **self._more}
 
     def settings(self, options: Options | None = None) -> Settings:
         if options is None:
             return Settings(**self.arguments())
-        return Settings(options.folder, **with_overrides(self.arguments(), options.overrides))
+        return Settings(options.folder, options.is_guest, **with_overrides(self.arguments(), options.overrides))
 
     def respond(self, prompt: Prompt, options: Options | None = None) -> Run:
         """Answer one prompt. Every way of calling a face comes through here."""
@@ -114,10 +136,11 @@ class Face(ABC):
 
 def with_overrides(arguments: Json, overrides: Json) -> Json:
     """An address or key that was given for one provider does not follow a model from another."""
-    if overrides.get("model") and split_name(overrides["model"])[0] != split_name(arguments.get("model"))[0]:
+    if overrides.get("base_url", arguments.get("base_url")) != arguments.get("base_url"):
         arguments = arguments | {"api_key": None}
-        if split_name(overrides["model"])[0] not in ("", "openai", "ollama"):
-            arguments["base_url"] = None
+    if overrides.get("model"):
+        old, new = (split_name(one.get("model"))[0] or "ollama" for one in (arguments, overrides))
+        arguments = arguments if old == new else arguments | {"api_key": None, "base_url": None}
     return arguments | overrides
 
 
@@ -144,11 +167,11 @@ def perform(
     deck = deck or choose_deck(settings, options.private_tape)
     temperature = settings.get("temperature")
     system, message = _with_form(task)
-    request = Request(system, (), task.tools, max_tokens=settings.get("max_tokens_per_response", max_tokens))
+    request = Request(redact(system), (), task.tools, max_tokens=settings.get("max_tokens_per_response", max_tokens))
     request.temperature = (RETRY_TEMPERATURE if options.attempt else 0.0) if temperature is None else temperature
     replaced = session.turns[session.position(task.turn_id) :][:1] if task.turn_id else []
     turn = session.begin(message, task.turn_id)
-    recorder, model = None, None
+    recorder, model, spent = None, None, scope.current().spent
     if deck:
         parts = tape_parts(task, settings, options.attempt) | options.parts
         recorder = Recorder(deck, session, turn, parts, named_model(settings), task.conditions, options.fresh)
@@ -166,6 +189,8 @@ def perform(
     def emit(event: Event) -> None:
         if task.store is not None and isinstance(event, ModelStarted | ModelFinished | ToolFinished):
             save(task.store, session)
+        if spent is not None and isinstance(event, ModelFinished | Summarised) and not event.reply.recorded:
+            spent.append(event.reply.usage)
         report(options, event)
 
     approver = options.approver or options.asker or Approver(settings.approve)

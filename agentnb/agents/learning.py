@@ -15,19 +15,23 @@ _SIGNS = re.compile(
     re.IGNORECASE,
 )
 _SMALL_TALK = re.compile(
-    r"\b(?:let me know|feel free|happy to|hope (?:this|that)|thank|have a (?:nice|great|good)|you're welcome)",
+    r"\b(?:let me know|feel free|happy to|hope (?:this|that)|thank|have a (?:nice|great|good)|you're welcome"
+    r"|sorry|I (?:don't|do not|can't|cannot|am unable))",
     re.IGNORECASE,
 )
 _CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
-_BOUNDARY = re.compile(
-    r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<=[.!?])\s+(?=[^a-z\s])|\n\s*\n|\n(?=\s*(?:[-*#|]|\d+\.))|(?<=:)\n"
-)
+_BOLD = re.compile(r"(`[^`]*`)|(?<![^\s(])\*\*(\w[^*]*)\*\*(?![\w/*])")
+_ABBREVIATIONS = "e.g i.e vs St Dr Mr Mrs Ms No Fig approx cf ca"
+_NOT_ABBREVIATED = "".join(rf"(?<!\b{re.escape(word)}\.)" for word in _ABBREVIATIONS.split()) + r"(?<!\b[A-Z]\.)"
+_BOUNDARY = re.compile(_NOT_ABBREVIATED + r"(?<=[.!?])\s+(?=[^a-z\s])|\n\s*\n|\n(?=\s*(?:[-*#|]|\d+\.))|(?<=:)\n")
 _LEAST_WORDS, _MOST_CHARACTERS, _SAME = 4, 500, 0.8
 
 
 def find_learning(answer: str) -> str | None:
     for piece in _BOUNDARY.split(_CODE.sub("\n\n", answer)):
-        sentence = " ".join(re.sub(r"^\s*(?:[-*]|\d+\.)\s+|\*\*", "", piece).split())
+        sentence = " ".join(
+            re.sub(r"^\s*(?:[-*]|\d+\.)\s+", "", _BOLD.sub(lambda found: found[1] or found[2], piece)).split()
+        )
         whole = not sentence.startswith(("#", "|")) and not sentence.endswith(("?", ":"))
         telling = len(sentence) <= _MOST_CHARACTERS and len(query_words(sentence)) >= _LEAST_WORDS
         if whole and telling and _SIGNS.search(sentence) and not _SMALL_TALK.search(sentence):
@@ -40,10 +44,15 @@ def capture(place: Place, shelf: Shelf, answer: str) -> tuple[MemoryEntry | None
     sentence = find_learning(answer)
     if sentence is None:
         return None, False
-    words = set(query_words(sentence))
+    words = query_words(sentence)
     for held in place.search(shelf, sentence, 3):
-        others = set(query_words(held.content))
-        if len(words & others) >= _SAME * len(words | others) and _figures(held.content) == _figures(sentence):
+        others = query_words(held.content)
+        shared = [word for word in words if word in others]
+        # The same words in another order can say the opposite.
+        is_alike = len(shared) >= _SAME * len({*words, *others}) and shared == [
+            word for word in others if word in words
+        ]
+        if is_alike and _figures(held.content) == _figures(sentence):
             return (held if TAG in held.tags else None), False
     title = textwrap.shorten(sentence, 60, placeholder="...")
     return shelf.add(MemoryEntry(sentence, title, "learning", [TAG], "agent")), True

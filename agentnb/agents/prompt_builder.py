@@ -1,11 +1,14 @@
 """Renders prompt templates: Jinja2, sandboxed, with unknown names fatal."""
 
+import difflib
+import re
 import traceback
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import jinja2
@@ -66,6 +69,9 @@ class Template:
                     f"{self.label}, line {node.lineno}: {node.name!r} is unknown. Here there are: "
                     f"{', '.join(sorted(known))}."
                 )
+        for used in self._tree.find_all(nodes.Filter):
+            if used.name not in _environment(self._folder).filters:
+                raise SetupError(f"{self.label}, line {used.lineno}: there is no filter named {used.name!r}.")
         local = {node.name for node in self._tree.find_all(nodes.Name) if node.ctx != "load"}
         for name in filter(None, meta.find_referenced_templates(self._tree)):
             if name not in within:
@@ -107,22 +113,35 @@ def history_variables(history: Sequence[Any], k_limit: int | None, context: Any 
         return said if count is None else said[-count:] if count > 0 else []
 
     said = last(k_limit)
+    context = context or SimpleNamespace(conversation_history=said)
     return {"context": context, "history": said, "history_dicts": [vars(item) for item in said], "history_k": last}
 
 
 class PromptBuilder:
-    """Finds a template in `search_paths`, then in the agent's folder, then here, then among the built-in ones."""
+    """Finds a template in `search_paths`, then in the agent's folder, then among the built-in ones, then here."""
 
     def __init__(self, search_paths: Iterable[str | Path] = ()) -> None:
         self.search_paths = [Path(path).expanduser().absolute() for path in search_paths]
 
     def find(self, template: str | Path, agent_name: str | None = None) -> Template:
-        roots = [*self.search_paths, *([Path("agents", agent_name)] if agent_name else []), Path()]
-        name = Path(template).name
+        name, roots = Path(template).name, [*self.search_paths, *([Path("agents", agent_name)] if agent_name else [])]
         places = [place for root in roots for place in (root / template, root / "templates" / template, root / name)]
-        if file := next((place for place in [*places, BUILT_IN / name] if place.is_file()), None):
+        built_in = [BUILT_IN / name] if name == str(template) and not agent_name else []
+        here = [Path(template), Path("templates", template)]
+        if file := next((place for place in [*places, *built_in, *here] if place.is_file()), None):
+            if file in built_in:
+                self._refuse_near_miss(name)
             return Template.from_file(file)
+        roots.append(Path())
         raise SetupError(f"There is no template {template} in {', '.join(str(root.absolute()) for root in roots)}.")
+
+    def _refuse_near_miss(self, name: str) -> None:
+        """A file that was meant to replace a built-in template must not be passed over in silence."""
+        folders = [folder for root in self.search_paths for folder in (root, root / "templates")]
+        for file in (file for folder in folders for file in folder.glob("*.[jJ]*")):
+            is_near = difflib.get_close_matches(file.name.partition(".")[0].lower(), [Path(name).stem], 1, 0.85)
+            if is_near and re.search(r"(?i)\.(j2|jinja2?)(\.txt)?$", file.name):
+                raise SetupError(f"{file} is not read. To replace that step's template, name it {name}.")
 
     async def render_from_file(
         self,

@@ -12,7 +12,7 @@ from agentnb.engine.schema import validator_for
 from agentnb.engine.shape import Shape
 from agentnb.models.text_history import exchanges
 
-_BAIL = re.compile(r"[\W_]*BAIL(?:[*_`]*\s*[:\u2014-]|[*_`.]*$)[\s*_]*(.*)", re.DOTALL | re.IGNORECASE)
+_BAIL = re.compile(r"[\W_]*BAIL(?:[*_`]*(?:\s*[:\u2014]|\s+-)|[*_`.]*$)[\s*_]*(.*)", re.DOTALL)
 _NULL = {"type": "null"}
 _STAND_INS = ("unknown", "n/a", "null", "not specified", "not given", "not mentioned", "not provided")
 _JSON_RULE = "Do each task, and reply with JSON alone. Write null for whatever the input does not give. Never guess."
@@ -116,7 +116,7 @@ class Bailable(Shape):
             lacking = [
                 name for name in self._needed if name in data and _is_blank(data[name], self._fields.get(name, {}))
             ]
-            if isinstance(reason, str) and not _is_blank(reason.strip() or None, {}):
+            if isinstance(reason, str) and reason.strip().lower() not in ("", "none", "no", "false", *_STAND_INS):
                 return Bail(reason.strip())
             if lacking:
                 return Bail(f"The input does not give {'an answer' if self.is_boxed else ' or '.join(lacking)}.")

@@ -21,8 +21,9 @@ def recall(place: Place, shelves: Sequence[Shelf], text: str, skip: Collection[s
         chosen += [entry for entry in found if entry.relevance >= _SHARE_OF_BEST * found[0].relevance]
     room, kept = RECALL_TOKENS, []
     for entry in chosen[:RECALL_LIMIT]:
-        if (room := room - estimate_tokens(entry.fact().text)) >= 0:
+        if (size := estimate_tokens(entry.fact().text)) <= room:
             kept.append(entry)
+            room -= size
     return kept
 
 

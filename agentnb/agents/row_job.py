@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from agentnb.agents.face import Options, tape_parts
 from agentnb.agents.pup import Pup, as_pup_error
 from agentnb.agents.pup_answer import PupError
-from agentnb.agents.rows import Answer, Columns
+from agentnb.agents.rows import Answer, Columns, Row
 from agentnb.engine import scope
 from agentnb.engine.approval import Approver
 from agentnb.engine.events import Event, Retrying
@@ -26,6 +26,7 @@ class Outcome:
     """What was newly spent. Replayed replies are left out."""
     fatal: PupError | None = None
     rate_limited: bool = False
+    is_replayed: bool = False
     entries: list[Json] = field(default_factory=list)
 
 
@@ -54,10 +55,10 @@ class RowJob:
     def _options(self, count: int) -> Options:
         return Options(approver=Approver(self.approve), turn_id="row", parts={"count": str(count)} if count else {})
 
-    def identity(self, text: str) -> str:
+    def identity(self, text: Row) -> str:
         return digest(text, tape_parts(self.pup.task(user_message(text), Options()), self.settings))
 
-    def is_recorded(self, text: str, count: int) -> bool:
+    def is_recorded(self, text: Row, count: int) -> bool:
         message = user_message(text)
         if self.deck is None or not any(self.deck.replies("topic", topic_of(message))):
             return False
@@ -66,8 +67,15 @@ class RowJob:
         parts, turn = tape_parts(task, self.settings) | options.parts, task.session.begin(message)
         return Recorder(self.deck, task.session, turn, parts, named_model(self.settings)).has_reply()
 
-    def __call__(self, text: str, count: int) -> Outcome:
-        options, reel = self._options(count), Reel() if self.records_for_others else None
+    def __call__(self, text: Row, count: int) -> Outcome:
+        outcome = self._attempt(text, self._options(count))
+        # The steps that led to a failure are on the tape, and replaying them can only fail again.
+        if outcome.is_replayed and outcome.answer.status == "failed" and self.deck and not self.deck.replay_only:
+            return self._attempt(text, replace(self._options(count), fresh=True))
+        return outcome
+
+    def _attempt(self, text: Row, options: Options) -> Outcome:
+        reel, spent = Reel() if self.records_for_others else None, list[Usage]()
         outcome = Outcome(Answer("failed"), Usage(), entries=reel.recorded if reel else [])
 
         def notice_limits(event: Event) -> None:
@@ -78,12 +86,13 @@ class RowJob:
 
         options.listeners = [notice_limits]
         try:
-            with scope.within(stop=self.stop or scope.Stop(), ask=lambda *_: None):
+            with scope.within(stop=self.stop or scope.Stop(), ask=lambda *_: None, spent=spent):
                 self.pup.answer(user_message(text), self.settings, options, Deck(reel) if reel else self.deck)
             outcome.answer = Answer("ok", self.columns.values(options.run.value))
         except Exception as cause:
             error = cause if isinstance(cause, PupError) else as_pup_error(cause)
             outcome.answer = Answer("bailed" if error.type == PupError.COGNITIVE else "failed", error=error.message)
             outcome.fatal = error if error.subtype == PupError.MISSING_REQUIREMENTS else None
-        outcome.usage = Usage.total([reply.usage for reply in options.run.replies if not reply.recorded])
+        outcome.usage, steps = Usage.total(spent), [row for row in options.run.steps if row.kind == "model"]
+        outcome.is_replayed = bool(steps) and all(row.replayed for row in steps)
         return outcome

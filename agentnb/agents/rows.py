@@ -2,9 +2,11 @@
 
 import dataclasses
 import enum
+import mimetypes
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,8 +14,10 @@ import pandas as pd
 from agentnb.agents.pup_answer import Bailable
 from agentnb.engine.errors import SetupError
 from agentnb.engine.frame import Table
-from agentnb.engine.messages import Json
+from agentnb.engine.messages import IMAGE_TYPES, Image, Json
 
+Row = str | tuple[Any, ...]
+"""A row's text, and its images if it has any."""
 _DTYPES = {"integer": "Int64", "number": "Float64", "boolean": "boolean", "string": "string"}
 
 
@@ -24,7 +28,7 @@ class Answer:
     error: str | None = None
 
 
-def read_rows(data: Any) -> tuple["pd.Index[Any]", list[str | None]]:
+def read_rows(data: Any) -> tuple["pd.Index[Any]", list[Row | None]]:
     """The index, and a prompt for each row, or None where the input is missing."""
     if hasattr(data, "to_dicts"):
         data = pd.DataFrame(data.to_dicts(), dtype=object)
@@ -33,20 +37,34 @@ def read_rows(data: Any) -> tuple["pd.Index[Any]", list[str | None]]:
             raise SetupError(f"map() takes a Series, a DataFrame or a list, not a {type(data).__name__}.")
         data = pd.Series(list(data), dtype=object)
     if isinstance(data, pd.Series):
-        return data.index, [_text(value) for value in data]
+        return data.index, [_prompt([""], [value]) for value in data]
     labels = [f"{name}: " for name in data.columns]
-    rows = (zip(labels, map(_text, row), strict=True) for row in data.itertuples(index=False, name=None))
-    prompts = ["\n".join(label + text for label, text in row if text) or None for row in rows]
+    prompts = [_prompt(labels, row) for row in data.itertuples(index=False, name=None)]
     return data.index, prompts or [None] * len(data)
 
 
-def _text(value: Any) -> str | None:
-    if not isinstance(value, str):
-        if pd.api.types.is_scalar(value) and pd.isna(value):
-            return None
+def _prompt(labels: list[str], cells: Sequence[Any]) -> Row | None:
+    lines, images = list[str](), list[Any]()
+    for label, cell in zip(labels, cells, strict=True):
+        parts = cell if isinstance(cell, list | tuple) and any(map(_is_image, cell)) else [cell]
+        images += filter(_is_image, parts)
+        lines += [label + text for part in parts if not _is_image(part) and (text := _text(part)).strip()]
+    return ("\n".join(lines), *images) if images else "\n".join(lines) or None
+
+
+def _is_image(value: Any) -> bool:
+    return isinstance(value, Image) or (isinstance(value, Path) and mimetypes.guess_type(value.name)[0] in IMAGE_TYPES)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if pd.api.types.is_scalar(value):
         # pandas makes floats of a column of whole numbers as soon as one is missing.
-        value = str(int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value)
-    return value if value.strip() else None
+        is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+        return "" if pd.isna(value) else str(int(value) if is_whole else value)
+    # The repr of an array or a table leaves out its middle.
+    return str(value.to_csv() if hasattr(value, "to_csv") else value.tolist() if hasattr(value, "tolist") else value)
 
 
 class Columns:
@@ -55,7 +73,7 @@ class Columns:
     def __init__(self, shape: Bailable) -> None:
         fields: Json = shape.value_schema.get("properties") or {}
         self._whole = not fields
-        names = list(getattr(shape.kind, "model_fields", fields))
+        names = list(getattr(shape.kind, "model_fields", None) or getattr(shape.kind, "__dataclass_fields__", fields))
         self.schemas = dict(zip(names if len(names) == len(fields) else fields, fields.values(), strict=True)) or {
             "value": shape.value_schema
         }
@@ -90,7 +108,8 @@ def _plain(value: Any) -> Any:
     return [_plain(item) for item in value] if isinstance(value, list) else value
 
 
-def _column(values: list[Any], schema: Json) -> "pd.Series[Any]":
+def _column(values: list[Any], schema: Any) -> "pd.Series[Any]":
+    schema = schema if isinstance(schema, dict) else {}
     options = [option for option in schema.get("anyOf", [schema]) if option.get("type") != "null"]
     schema = options[0] if len(options) == 1 else {}
     kinds = (
@@ -101,7 +120,9 @@ def _column(values: list[Any], schema: Json) -> "pd.Series[Any]":
     column = pd.Series(values, dtype=object)
     # A value that its dtype cannot hold, such as a 30-digit number, keeps the column as objects.
     with suppress(ValueError, TypeError, OverflowError):
-        if (choices := schema.get("enum")) and all(isinstance(choice, str | None) for choice in choices):
+        choices = schema.get("enum", ())
+        # A validator may have made a value that is none of the choices.
+        if choices and all(isinstance(choice, str | None) for choice in choices) and set(values) <= {*choices, None}:
             return column.astype(pd.CategoricalDtype([choice for choice in choices if choice is not None]))
         if schema.get("format") in ("date", "date-time"):
             return pd.to_datetime(column, format="ISO8601")

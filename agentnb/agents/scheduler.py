@@ -11,6 +11,7 @@ from typing import Any
 
 from agentnb.engine import scope
 from agentnb.engine.errors import AgentnbError, ApprovalNeeded, SetupError
+from agentnb.engine.messages import digest
 from agentnb.engine.settings import Settings
 from agentnb.store.jobs import ALIVE_SECONDS, Job, Jobs
 from agentnb.tools.place import Place
@@ -75,8 +76,9 @@ background = Scheduler()
 
 def adopt(job: Job, settings: Settings) -> None:
     """See that a new job has something alive to run it."""
-    _private[job.id] = {"api_key": settings.at(0, "api_key")} | (
-        {"model": settings.get("model")} if job.setup["model_is_object"] else {}
+    key = settings.at(0, "api_key")
+    _private[job.id] = (
+        {"model": settings.get("model")} if job.setup["model_is_object"] else {"api_key": key} if key else {}
     )
     background.start()
 
@@ -95,18 +97,22 @@ def _answer(job: Job) -> str:
     from agentnb.agents.smart import SmartAgent
     from agentnb.engine.approval import Approver
     from agentnb.store.folders import Approvals
-    from agentnb.tools.cron import approval_key
+    from agentnb.tools.cron import JOB_SETTINGS, approval_key
 
     if approval_key(job) not in Approvals(Settings(), job.folder):
         raise ApprovalNeeded("This job was not approved on this account. Schedule it again.")
     if job.setup["model_is_object"] and job.id not in _private:
         raise SetupError("This job's model was a Python object, which ended with its process. Schedule it again.")
     agent = SmartAgent(project_id=job.project or None)
-    overrides = {name: job.setup[name] for name in ("model", "base_url", "workspace_root", "local_only")}
-    options = Options(
-        overrides=overrides | _private.get(job.id, {}) | {"tape": "off"}, folder=job.folder, approver=Approver("all")
-    )
-    options.overrides["home"] = Settings().home()
+    runner = Settings()
+    key = runner.get("api_key") if digest(runner.get("api_key")) == job.setup.get("key") else None
+    overrides = {name: job.setup.get(name) for name in JOB_SETTINGS} | {"api_key": key} | _private.get(job.id, {})
+    overrides |= {
+        "tape": "off",
+        "home": runner.home(),
+        "local_only": overrides["local_only"] or runner.get("local_only"),
+    }
+    options = Options(overrides=overrides, folder=job.folder, approver=Approver("all"), is_guest=True)
     place = Place(agent.settings(options), agent.place().project)
     options.tools = agent.toolkit.build(place, dict.fromkeys(job.setup["tools"]))
     return agent.respond(job.message, options).text

@@ -48,12 +48,14 @@ class SmartAgent(Agent):
         skills: Iterable[str | Skill] | None = None,
         workspace_root: str | Path | None = None,
         *,
-        tools: Iterable[Any] = (),
+        tools: Iterable[Any] | bool = (),
         **more: Any,
     ) -> None:
         more |= {"debug": debug, "telemetry": telemetry, "memory": memory, "max_iterations": max_iterations}
         more |= {"capabilities": capabilities, "skills": skills, "workspace_root": workspace_root}
-        super().__init__(llm, model, api_key, tools=[*self.built_in, *tools], **more)
+        super().__init__(
+            llm, model, api_key, tools=[*self.built_in, *(() if isinstance(tools, bool) else tools)], **more
+        )
         self.mode: str = SmartAgentMode.SOLO
         self.project_id: str | None = None
         self._sessions_of: dict[str, dict[str, Session]] = {}
@@ -173,7 +175,13 @@ class SmartAgent(Agent):
             self.unlearn(turn.id)
         if place.project and not task.shape:
             run.learned, is_new = learning.capture(place, shelf, run.text)
-            if is_new:
+            # On a replay, the learning is there from the recording, and is still this turn's to take back.
+            is_own = (
+                run.learned
+                and run.replies[-1].recorded
+                and run.learned.id not in {one.id for one in self.learned.values()}
+            )
+            if is_new or is_own:
                 self.learned[turn.id] = run.learned
                 log.debug("Learned: %s", run.learned.content)
         return turn

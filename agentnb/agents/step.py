@@ -22,7 +22,7 @@ class Sections(Shape):
     """An answer in Markdown that has these headings."""
 
     def __init__(self, headings: Sequence[str]) -> None:
-        self.kind = self.identity = list(headings)
+        self.kind = self.identity = [headings] if isinstance(headings, str) else list(map(str, headings))
         self.schema = None
 
     def instructions(self) -> str:
@@ -84,7 +84,7 @@ class Step:
             self.arguments(dict.fromkeys(known))
             return None
         source = self.template or ("{{ previous }}" if self.pup else f"{self.name}.j2")
-        is_file = isinstance(source, Path) or re.fullmatch(r"[^\n{]+\.(j2|jinja2?|txt|md)", source)
+        is_file = isinstance(source, Path) or re.fullmatch(r"[^\n{]+\.(j2|jinja2?)|[^\s{]+\.(txt|md)", source)
         template = builder.find(source) if is_file else Template(str(source), f"The template of the step {self.name!r}")
         template.check(known)
         return template

@@ -1,6 +1,7 @@
 """The `agentnb` command."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -52,6 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if words[:1] == ["tape"] and words[1:2] and words[1] not in ("list", "prune", "-h", "--help"):
         words.insert(1, "list")
     options = vars(_parser().parse_args(words))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     module, function = options.pop("action").split(":")
     try:
         return getattr(import_module(f"agentnb.cli.{module}"), function)(**options) or 0

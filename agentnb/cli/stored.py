@@ -15,6 +15,8 @@ from agentnb.tools.place import Place
 
 
 def purge(project: str | None, folder: Path | None, yes: bool) -> None:
+    if project == "":
+        raise SetupError("The project's id is empty. Nothing was erased.")
     settings = Settings()
     database, home = Place(settings).database, settings.home()
     tapes = [open_tape(path) for path in home.glob(f"folders/*/{CELLS}")] if project else []

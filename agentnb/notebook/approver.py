@@ -18,21 +18,33 @@ class CellApprover(Approver):
         self._prompt, self._namespace, self._remembered, self._already_run = prompt, namespace, remembered, already_run
         self._by_user = policy == "ask"
         self.destination = "Its output goes back to the model."
+        self._host = ""
+
+    def sends_to(self, host: str | None) -> None:
+        """Say where the model is, once one is asked. A yes for one host is no yes for another."""
+        self.destination = f"Its output goes to {host or 'the model on this machine'}."
+        self._host = host or ""
 
     def _key(self, call: ToolCall) -> str:
         return digest("python", self._prompt, call.arguments)
+
+    def _for_host(self, key: str) -> str:
+        return digest(key, self._host) if self._host else key
 
     def decide(self, tool: ToolDef, call: ToolCall) -> Decision:
         if tool.language != "python":
             return super().decide(tool, call)
         key, is_contained = self._key(call), not python_code.visibly_writes(call.arguments["code"])
         asks = self.policy == "ask" and tool.name not in always_allowed
-        is_remembered = asks and is_contained and key not in self._already_run and key in self._remembered
+        is_remembered = (
+            asks and is_contained and key not in self._already_run and self._for_host(key) in self._remembered
+        )
         decision = Decision(True) if is_remembered else super().decide(tool, call)
         if decision.allowed:
             self._already_run.add(key)
             if self._by_user and is_contained:
                 self._remembered.add(key)
+                self._remembered.add(self._for_host(key))
         return decision
 
     def describe(self, tool: ToolDef, call: ToolCall) -> str:

@@ -1,5 +1,6 @@
 """`%%agent`: reads a cell's options, and asks."""
 
+import re
 from functools import cache
 
 from IPython.core.error import UsageError
@@ -43,7 +44,7 @@ def from_cell(notebook: Notebook, line: str, body: str) -> None:
                 "\n\n".join(f"```python\n{clip(one.strip(), 4000)}\n```" for one in sources),
             )
         ]
-    ask(notebook, body.strip(), options, notebook.cells.next_turn_id())
+    ask(notebook, re.sub(r"\A\s*\n", "", body).rstrip(), options, notebook.cells.next_turn_id())
 
 
 def ask(notebook: Notebook, prompt: str, options: CellOptions, turn_id: str, attempt: int = 0) -> None:

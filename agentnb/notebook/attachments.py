@@ -1,5 +1,6 @@
 """Finds the @names in a prompt, and makes a size-capped preview of each variable or file that they name."""
 
+import csv
 import inspect
 import io
 import re
@@ -16,8 +17,11 @@ from agentnb.notebook.variables import describe, is_a
 
 MAX_CHARACTERS, ROWS, COLUMNS, MAX_ATTACHMENTS = 3000, 10, 30, 20
 _CODE = re.compile(
-    r"```.*?(?:```|\Z)|`[^`\n]*`|^[ \t]*@[\w.]+(?=[ \t]*\n(?:[ \t]*@.*\n)*[ \t]*(?:def|class|async) )",
-    re.DOTALL | re.MULTILINE,
+    r"""(```|~~~)(?s:.*?)(?:\1|\Z) | (`+).*?\2    # fences and spans
+    | ^(?:\ {4}|\t)(?![ \t]*[-*]\ ).*               # an indented line, unless it is a bullet
+    | \w\(\s*(['"]).*?\3                            # a string argument, as in df.query('a > @b')
+    | ^[ \t]*@.*(?=\n(?:[ \t]*@.*\n)*[ \t]*(?:def|class|async)\ )""",
+    re.MULTILINE | re.VERBOSE,
 )
 _MENTION = re.compile(r"""(?<![^\s(])@(?:"([^"\n]+)"|([\w./\\-]*\w)(?=(?:'s)?[.,;:!?)]*(?:\s|\Z)))""")
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -37,7 +41,10 @@ def attachments(prompt: str, namespace: Mapping[str, Any]) -> list[Attachment]:
     found = []
     for name in dict.fromkeys(quoted or bare for quoted, bare in _MENTION.findall(_CODE.sub(" ", prompt))):
         if name in namespace and not name.startswith("_"):
-            found.append(_variable(name, namespace[name]))
+            try:
+                found.append(_variable(name, namespace[name]))
+            except Exception as error:
+                raise SetupError(f"@{name} cannot be previewed ({type(error).__name__}: {error}).") from None
         elif _is_visible_file(name):
             found.append(_file(name))
         if len(found) > MAX_ATTACHMENTS:
@@ -99,7 +106,7 @@ def _preview(value: Any) -> str:
         return f"{describe(value)}\n{inspect.getdoc(value) or ''}"
     if isinstance(value, str):
         return value
-    if type(value).__name__ == "LazyFrame" or hasattr(type(value), "compute"):
+    if type(value).__name__ == "LazyFrame" or hasattr(type(value), "__dask_graph__"):
         return f"{describe(value)}: a lazy query, which was not run"
     short = reprlib.Repr()
     short.maxlist = short.maxtuple = short.maxset = short.maxdict = 50
@@ -115,8 +122,8 @@ def _table_preview(table: Any) -> str:
         short = frame.iloc[:, :COLUMNS].map(lambda cell: clip(cell, 200) if isinstance(cell, str) else cell)
         text = short.to_csv(index=type(table.index).__name__ != "RangeIndex", lineterminator="\n")
     else:
-        text = "\n".join(
-            ",".join(clip(str(cell), 200) for cell in row[:COLUMNS]) for row in [frame.columns, *frame.rows()]
-        )
+        rows = [[clip(str(cell), 200) for cell in row[:COLUMNS]] for row in [frame.columns, *frame.rows()]]
+        csv.writer(buffer := io.StringIO(), lineterminator="\n").writerows(rows)
+        text = buffer.getvalue()
     columns = f" and {COLUMNS} of {frame.shape[1]} columns" if frame.shape[1] > COLUMNS else ""
     return f"{len(frame)} of {len(table)} rows{columns}:\n{text.rstrip()}"

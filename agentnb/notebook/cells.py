@@ -9,7 +9,7 @@ from typing import Any
 from IPython.core.interactiveshell import InteractiveShell
 
 _QUESTION = re.compile(r"(\s*(?:\w+\s*=\s*)?)%(agent|memory|project)\s+(\S.*\S\?)\s*")
-_OURS = re.compile(r"\s*%%?agent\b")
+_OURS = re.compile(r"\s*%%agent\b(?s:.*)|(\s*%agent\b.*)+\s*")
 
 
 def keep_questions_literal(lines: list[str]) -> list[str]:
@@ -30,8 +30,9 @@ class Cells:
         self.times_run: Counter[str | None] = Counter()
         self.sources: deque[str] = deque(maxlen=200)
         self.failure: tuple[str, BaseException] | None = None
-        self.gone: set[str] = set()
-        """Cells that were deleted, or that no longer call the agent."""
+        self.deleted: set[str] = set()
+        self.turns_made: dict[str, int] = {}
+        """How many turns each cell made when it last ran to its end. A deleted cell makes none."""
         self.when_idle: deque[Callable[[], object]] = deque()
         self._raw, self._asked, self._depth = "", 0, 0
         # The cells that ran before the extension was loaded can be attached too.
@@ -54,16 +55,17 @@ class Cells:
             return
         self.id, self._asked = info.cell_id, 0
         self.times_run[self.id] += 1
-        self.gone.update(getattr(self.shell, "parent_header", {}).get("metadata", {}).get("deletedCells") or ())
-        if self.id and "agent" not in self._raw:
-            self.gone.add(self.id)
-        elif self.id:
-            self.gone.discard(self.id)
+        deleted = getattr(self.shell, "parent_header", {}).get("metadata", {}).get("deletedCells") or ()
+        self.deleted = {*self.deleted, *deleted} - {self.id}
+        self.turns_made |= dict.fromkeys(deleted, 0)
+        self.turns_made.pop(self.id or "", None)
 
     def _after(self, result: Any) -> None:
         self._depth = max(0, self._depth - 1)
         source = result.info.raw_cell if result and result.info else ""
-        if source.strip() and not _OURS.match(source):
+        if self.id and result and result.success and not self.is_running:
+            self.turns_made[self.id] = self._asked
+        if source.strip() and not _OURS.fullmatch(source):
             self.sources.append(source)
             if isinstance(error := result.error_before_exec or result.error_in_exec, Exception):
                 self.failure = source, error

@@ -13,9 +13,11 @@ from agentnb.notebook import markup
 from agentnb.notebook.arguments import Parser, as_usage_errors, dispatch, split
 from agentnb.notebook.state import Notebook
 from agentnb.notebook.view import View
-from agentnb.store.memory import MemoryEntry, Shelf
+from agentnb.store.folders import folder_key
+from agentnb.store.memory import MemoryEntry, Shelf, exchange_shelves
 from agentnb.store.memory_files import export_memories, import_memories
 from agentnb.store.purge import erase_project
+from agentnb.tools.place import Place
 
 
 def project(notebook: Notebook, line: str) -> Any:
@@ -49,7 +51,7 @@ def _one(line: str, what: str) -> str:
 
 
 def _projects(notebook: Notebook) -> Any:
-    agent, database = notebook.agent, notebook.agent.place().database
+    agent, database = notebook.agent, Place(notebook.settings()).database
     rows = [
         (one.project_id, one.title, one.goal, len(Shelf(database, one.project_id)), one.project_id == agent.project_id)
         for one in agent.list_projects()
@@ -118,8 +120,14 @@ def _table(entries: list[MemoryEntry]) -> Any:
     return table(rows, [*fields, "created"])
 
 
+def _shelves(notebook: Notebook) -> list[Shelf]:
+    """The memories, and what chains have stored beside them."""
+    place = notebook.agent.place()
+    return [place.shelf(), *exchange_shelves(place.database, place.project_id, folder_key(notebook.cells.folder))]
+
+
 def _memories(notebook: Notebook) -> Any:
-    return _table(notebook.agent.place().shelf().all())
+    return _table([entry for shelf in _shelves(notebook) for entry in shelf.all()])
 
 
 def _search(notebook: Notebook, query: str) -> Any:
@@ -135,9 +143,9 @@ def _add(notebook: Notebook, text: str) -> Any:
 
 
 def _forget(notebook: Notebook, line: str) -> None:
-    shelf, ids = notebook.agent.place().shelf(), split(line)
-    with shelf.database.writing():
-        if unknown := [entry_id for entry_id in ids or [""] if not shelf.forget(entry_id)]:
+    shelves, ids = _shelves(notebook), split(line)
+    with shelves[0].database.writing():
+        if unknown := [one for one in ids or [""] if not any(shelf.forget(one) for shelf in shelves)]:
             raise UsageError(
                 f"There is no memory {unknown[0]!r} here, so nothing was forgotten. `%memory` lists their ids."
             )

@@ -14,14 +14,15 @@ _WRITERS = re.compile(
     r"to_(csv|excel|parquet|pickle|sql|feather|hdf|stata|orc|gbq|file|netcdf|zarr|clipboard)|write\w*|sink_\w+|save\w*"
     r"|dump|tofile|imwrite|imsave|unlink|rmdir|rmtree|removedirs|mkdir|makedirs|touch|chmod|chown|truncate|copyfile|copytree"
     r"|symlink\w*|execute\w*|commit|read_sql\w*|sql|(insert|update|delete|replace)_(one|many)|upload\w*|put\w*|post|patch|send\w*"
-    r"|urlopen|urlretrieve|connect|system|popen|exec|eval|__import__|getoutput|run_line_magic|run_cell_magic|ExcelWriter|HDFStore"
+    r"|urlopen|urlretrieve|connect|system|popen|exec|eval|__import__|getoutput|run_line_magic|run_cell_magic"
+    r"|ExcelWriter|HDFStore|ZipFile|TarFile|GzipFile|File|FileHandler|memmap|open_memmap"
 )
-_WRITE_IF_GIVEN_A_PATH = ("to_json", "to_html", "to_markdown", "to_latex", "to_xml")
+_WRITE_IF_GIVEN_A_PATH = ("to_json", "to_html", "to_markdown", "to_latex", "to_xml", "to_string")
 _OUTWARD_MODULES = re.compile(
     r"os|shutil|subprocess|socket|requests|httpx|urllib|http|smtplib|ftplib|boto3|pathlib|Path|sqlite3|sqlalchemy"
 )
 _SCOPES = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef)
-_CHANGES_IN_PLACE = {"append", "extend", "insert", "pop", "remove", "clear", "update", "sort", "reverse", "add", "fill"}
+_CHANGES_IN_PLACE = {"append", "extend", "insert", "pop", "remove", "clear", "update", "sort", "reverse", "fill"}
 
 
 @lru_cache(maxsize=256)
@@ -71,6 +72,8 @@ def _bindings(node: ast.AST) -> Iterator[str]:
             | ast.ClassDef(name)
         ):
             yield name
+        case ast.ExceptHandler(_, str(name), body):
+            yield from (name, *(inner for statement in body for inner in _bindings(statement)))
         case ast.alias(name, alias):
             yield alias or name.partition(".")[0]
         case _ if not isinstance(node, _SCOPES):
@@ -106,9 +109,8 @@ def changed(code: str) -> set[str]:
             case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store() | ast.Del()):
                 found.add(_root(node))
             case ast.Call(ast.Attribute(owner, method), _, keywords):
-                if any(word.arg == "inplace" for word in keywords) or (
-                    method in _CHANGES_IN_PLACE and isinstance(owner, ast.Name)
-                ):
+                adds_to_a_set = method == "add" and isinstance(owner, ast.Name)
+                if adds_to_a_set or method in _CHANGES_IN_PLACE or any(word.arg == "inplace" for word in keywords):
                     found.add(_root(owner))
     return found - {""}
 

@@ -18,6 +18,7 @@ from agentnb.engine.tool import ADDED, ToolDef, ToolResult, as_text
 from agentnb.notebook import advice
 from agentnb.notebook.outputs import Outputs, intercepted
 from agentnb.notebook.variables import is_a
+from agentnb.tape.normalise import normalise
 
 MAX_RESULT_CHARACTERS, MAX_SHOWN_CHARACTERS, MAX_IMAGES = 8000, 200_000, 4
 _FILE = "<agent>"
@@ -67,8 +68,9 @@ class Execution:
             parts = [text, line and f"This line failed: {line}", cause, hint]
             return ToolResult("\n".join(filter(None, parts)), "error", key=f"{text}\n{cause}")
         # Warnings differ between machines, so the tape does not compare them.
-        told = text or clip("".join(self._warned).strip(), 1000) or "The code ran, and printed nothing."
-        return ToolResult(told, images=tuple(self._images[:MAX_IMAGES]), key=text)
+        warned = "".join(self._warned).strip()
+        told = text or clip(warned, 1000) or "The code ran, and printed nothing."
+        return ToolResult(told, images=tuple(self._images[:MAX_IMAGES]), key=text or clip(normalise(warned), 1000))
 
     def _execute(self, code: str) -> None:
         namespace, source = self.shell.user_ns, self.shell.transform_cell(code)

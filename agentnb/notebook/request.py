@@ -133,9 +133,7 @@ class Request:
 
     def _before_asking(self, model: Adapted, session: Session) -> None:
         host = model.provider.host
-        self.approver.destination = (
-            f"Its output goes to {host}." if host else "Its output goes to the model on this machine."
-        )
+        self.approver.sends_to(host)
         has_past = session.position(self.options.turn_id) > 0
         known = model.endpoint in {"", *self.notebook.allowed_endpoints, *(turn.endpoint for turn in session.turns)}
         if has_past and not known and self.notebook.settings().approve != "all":
@@ -189,11 +187,12 @@ class Request:
         store = options.store if self.cell.session else getattr(self.face, "store", None)
         if session:
             notebook.place_turn(turn_id, session, store)
-        if options.run.replies or options.run.stopped == "interrupted":
-            where = turn_id, session, store
-            notebook.asked.append(
-                Asked(self.prompt, self.cell, options.run, self.face, *where, self.snapshot, options.attempt)
-            )
+        asked = Asked(
+            self.prompt, self.cell, options.run, self.face, turn_id, session, store, self.snapshot, options.attempt
+        )
+        notebook.unanswered = None if options.run.replies or options.run.stopped == "interrupted" else asked
+        if notebook.unanswered is None:
+            notebook.asked.append(asked)
         earlier = {
             name: id(notebook.namespace.get(name))
             for name in notebook.created_by.get(turn_id, ())
@@ -210,7 +209,9 @@ class Request:
         if changed := self.snapshot.overwritten().difference(*self.notebook.created_by.values()):
             remarks.append(f"changed {', '.join(sorted(changed))}")
         if not any(row.kind == "tool" and row.status == "ok" for row in run.steps):
-            return [*remarks, "no code ran"] if not self.cell.using or self.options.tools else remarks
+            has_failed = any(row.kind == "tool" and row.status == "error" for row in run.steps)
+            note = "no code ran without an error" if has_failed else "no code ran"
+            return [*remarks, note] if not self.cell.using or self.options.tools else remarks
         messages = [message for turn in session.turns for message in turn.messages] if session else run.transcript
         given = [message for message in messages if message.role != "assistant"]
         sources = [message.text for message in given] + [fact.text for message in given for fact in message.facts]

@@ -77,6 +77,8 @@ class Notebook:
         self.removed_tools: set[str] = set()
         self.own_tools: set[str] = set()
         self.asked: deque[Asked] = deque(maxlen=UNDO_DEPTH)
+        self.unanswered: Asked | None = None
+        """The last prompt, if it got no reply. It can be retried, and there is nothing of it to undo."""
         self.last_run: Run | None = None
         self.already_run: set[str] = set()
         self.allowed_endpoints: set[str] = set()
@@ -103,11 +105,15 @@ class Notebook:
             return self.agent.get_session(), None
         owner = session_owner(self.agent.project_id, self.cells.folder)
         store = NamedSessions(self.agent.place().database, owner)
-        if (owner, name) in self._named:
+        if (owner, name) in self._named and store.still_holds(self._named[owner, name]):
             store.refresh(self._named[owner, name])
         else:
             self._named[owner, name] = store.get_or_create(name)
-        return self._named[owner, name], store
+        session = self._named[owner, name]
+        # An earlier kernel may have stored the turn of a cell that has now been deleted.
+        for turn in [turn for turn in session.turns if turn.id.partition("#")[0] in self.cells.deleted]:
+            drop_turn(session, store, turn.id)
+        return session, store
 
     def place_turn(self, turn_id: str, session: Session, store: SessionStore | None) -> None:
         """Note where a cell's turn is. If the cell now names another conversation, it leaves the old one."""
@@ -119,8 +125,12 @@ class Notebook:
         turns.append((session, store, turn_id))
 
     def drop_deleted_cells(self) -> None:
-        while self.cells.gone:
-            for entry in self._turns_of.pop(self.cells.gone.pop(), ()):
+        """Drop the turns that their cells no longer make."""
+        while self.cells.turns_made:
+            cell_id, count = self.cells.turns_made.popitem()
+            turns = self._turns_of.get(cell_id, [])
+            for entry in [entry for entry in turns if int(entry[2].partition("#")[2]) > count]:
+                turns.remove(entry)
                 drop_turn(*entry)
 
     def forget_project(self, project_id: str) -> None:

@@ -60,7 +60,8 @@ def fix(notebook: Notebook) -> None:
     if notebook.cells.failure is None:
         raise UsageError("No cell has failed yet.")
     source, error = notebook.cells.failure
-    lines = [frame.line for frame in traceback.extract_tb(error.__traceback__) if frame.line and frame.line in source]
+    frames, cells = traceback.extract_tb(error.__traceback__), "\n".join(notebook.cells.sources)
+    lines = [frame.line for frame in frames if frame.line and frame.line in cells]
     where = "".join(f"at: {line}\n" for line in lines[-3:])
     cause = (
         f"SyntaxError: {error.msg}, at line {error.lineno}"
@@ -88,6 +89,7 @@ def undo(notebook: Notebook) -> None:
     asked = _last_asked(notebook)
     lines = [f"Took back: {clip(asked.prompt.splitlines()[0], 100)}", *asked.snapshot.restore()]
     notebook.asked.pop()
+    notebook.unanswered = None
     if asked.session:
         drop_turn(asked.session, asked.store, asked.turn_id)
     if isinstance(asked.face, SmartAgent) and (learning := asked.face.unlearn(asked.turn_id)):
@@ -103,12 +105,20 @@ def undo(notebook: Notebook) -> None:
 
 def retry(notebook: Notebook) -> None:
     """The new reply is recorded beside the old one, so that Run All replays both the cell and its retry."""
+    if failed := notebook.unanswered:
+        ask(notebook, failed.prompt, failed.options, failed.turn_id, failed.attempt)
+        return
     asked = _last_asked(notebook)
-    is_rerun = notebook.cells.id is not None and notebook.cells.times_run[notebook.cells.id] > 1 and asked.attempt > 0
+    is_rerun = notebook.cells.id is not None and notebook.cells.times_run[notebook.cells.id] > 1
     for line in asked.snapshot.restore():
         print(line)
     notebook.asked.pop()
-    ask(notebook, asked.prompt, replace(asked.options, fresh=is_rerun), asked.turn_id, asked.attempt + (not is_rerun))
+    attempt = max(1, asked.attempt + (not is_rerun))
+    try:
+        ask(notebook, asked.prompt, replace(asked.options, fresh=is_rerun), asked.turn_id, attempt)
+    finally:
+        if notebook.unanswered and asked.session:
+            drop_turn(asked.session, asked.store, asked.turn_id)
 
 
 def forget(notebook: Notebook, line: str) -> None:

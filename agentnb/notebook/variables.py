@@ -58,8 +58,8 @@ def describe(value: Any, words: Collection[str] = ()) -> str:
         columns = _columns(value.columns.tolist(), [words_of[id(dtype)] for dtype in dtypes], words)
         return f"DataFrame, {len(value)} rows{_index(value)}; {columns}"
     if is_a(value, "pandas", "Series"):
-        named = "" if value.name is None else f" named {_label(value.name)}"
-        return f"Series{named}, {len(value)} rows ({_kind(value.dtype)}){_index(value)}"
+        # Its name is left out, since a row's name is a value of its table's index.
+        return f"Series, {len(value)} rows ({_kind(value.dtype)}){_index(value)}"
     if is_a(value, "polars", "DataFrame"):
         columns = _columns(value.columns, [str(dtype.base_type()) for dtype in value.dtypes], words)
         return f"polars DataFrame, {value.height} rows; {columns}"

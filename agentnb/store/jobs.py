@@ -76,6 +76,8 @@ class Jobs:
         if (due := next_due(cron, key, now)) is None:
             raise SetupError(f"{cron!r} never comes due.")
         job_id = digest(project, name, message, cron, timezone, setup["tools"])[:12]
+        if self._select("id = ? AND folder != ?", job_id, folder):
+            job_id = digest(job_id, folder)[:12]
         return Job(job_id, project or "", redact(name), redact(message), cron, key, setup, folder, "agent", now, due)
 
     def add(self, job: Job) -> None:
@@ -86,7 +88,7 @@ class Jobs:
             values = [json.dumps(value) if isinstance(value, dict) else value for value in astuple(job)]
             connection.execute(
                 "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
-                "ON CONFLICT (id) DO UPDATE SET setup = excluded.setup, folder = excluded.folder",
+                "ON CONFLICT (id) DO UPDATE SET setup = excluded.setup",
                 values,
             )
 

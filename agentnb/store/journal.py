@@ -90,7 +90,12 @@ class Journal:
 
     def _is_torn(self, line: bytes, offset: int) -> bool:
         # A durable journal is created with its first line, so a broken first line is damage.
-        if line.endswith(b"\n") or not _START.startswith(line[: len(_START)]) or (self.durable and not offset):
+        if (
+            line.endswith(b"\n")
+            or b"\r" in line
+            or not _START.startswith(line[: len(_START)])
+            or (self.durable and not offset)
+        ):
             return False
         try:
             json.loads(line)

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agentnb.engine.errors import SetupError
@@ -40,20 +40,22 @@ class MemoryEntry:
         )
 
     def fact(self) -> Fact:
-        return Fact("stored", self.id, f"- {clip(self.text, 600)}", self.created if self.source == "agent" else None)
+        limit = 600 * len(self.text) // len(self.text.encode(errors="replace"))
+        return Fact("stored", self.id, f"- {clip(self.text, limit)}", self.created if self.source == "agent" else None)
 
 
 def check_entry(entry: MemoryEntry) -> MemoryEntry:
     """The entry, tidied for storing."""
     if not isinstance(entry.content, str) or not entry.content.strip():
         raise SetupError("A memory needs some text as its content.")
+    entry.title = str(entry.title or "")
     if len(entry.content) + len(entry.title) > MAX_ENTRY_CHARACTERS:
         raise SetupError(f"A memory holds at most {MAX_ENTRY_CHARACTERS:,} characters. Split it into several.")
     entry.memory_type = str(entry.memory_type).strip().lower().replace(" ", "_")
     if entry.memory_type not in MEMORY_TYPES:
         raise SetupError(f"{entry.memory_type!r} is no type of memory. The types are: {', '.join(MEMORY_TYPES)}.")
     entry.content, entry.title = redact(entry.content.strip()), redact(entry.title.strip())
-    tags = entry.tags.split(",") if isinstance(entry.tags, str) else entry.tags
+    tags = [tag.strip(" []'\"") for tag in entry.tags.split(",")] if isinstance(entry.tags, str) else entry.tags
     entry.tags = [redact(str(tag).strip()) for tag in tags if str(tag).strip()]
     return entry
 
@@ -77,8 +79,16 @@ class Shelf:
         return self.extent()[2]
 
     def add(self, entry: MemoryEntry) -> MemoryEntry:
-        self.add_all([entry])
-        return entry
+        """The entry as it is stored. The same text again adds its tags and its type to the one that is there."""
+        with self.database.writing():
+            self.add_all([entry])
+            held = self.get(entry.id) or entry
+            kind = held.memory_type if entry.memory_type == "context" else entry.memory_type
+            merged = replace(held, memory_type=kind, tags=list(dict.fromkeys(held.tags + entry.tags)))
+            if merged != held:
+                self.forget(held.id)
+                self.add_all([merged])
+        return merged
 
     def add_all(self, entries: Iterable[MemoryEntry]) -> None:
         """Store all of the entries or none."""
@@ -88,7 +98,7 @@ class Shelf:
             base, first, _ = self.extent()
             last = first
             for entry in checked:
-                entry.id = digest(self.project, self.kind, " ".join(entry.text.casefold().split()))[:12]
+                entry.id = digest(self.project, self.kind, " ".join(entry.text.split()))[:12]
                 entry.project_id, entry.created = self.project, entry.created or time.time()
                 values = (entry.memory_type, entry.title, entry.content, json.dumps(entry.tags), entry.source)
                 row = (base + last + 1, entry.id, *values, entry.created)
@@ -161,6 +171,13 @@ class Shelf:
 
 def _words(entry: MemoryEntry) -> str:
     return index_text(" ".join([entry.text, *entry.tags]))
+
+
+def exchange_shelves(database: Database, project: str | None, folder: str) -> list[Shelf]:
+    """Where chains have stored their exchanges: in the project or, without one, for the folder with this key."""
+    where = (project or "", "" if project else folder)
+    kinds = database.query("SELECT kind FROM shelves WHERE (project, folder) = (?, ?) AND kind LIKE 'chain %'", *where)
+    return [Shelf(database, project, kind, where[1]) for (kind,) in kinds]
 
 
 def projects_with_memories(database: Database) -> list[str | None]:

@@ -12,30 +12,34 @@ from agentnb.engine.messages import Json
 from agentnb.store.drafts import write_draft
 from agentnb.store.memory import MemoryEntry, Shelf, check_entry
 
-_ALIASES = {"text": "content", "memory": "content", "type": "memory_type"}
+_ALIASES = {"memory": "content", "text": "content", "type": "memory_type"}
 
 
 def export_memories(shelf: Shelf, path: Path) -> int:
-    """Write every memory. Only an earlier export is overwritten."""
+    """Write every memory. Only an earlier export of the same project is overwritten."""
     entries = shelf.all()
     lines = "".join(json.dumps(_record(entry), ensure_ascii=False) + "\n" for entry in entries)
     try:
-        if path.exists() and not _is_export(path):
-            raise SetupError(f"{path} exists and is not a file of memories, so it is left alone. Choose another name.")
+        if path.exists() and not _is_export(path, shelf.project):
+            raise SetupError(
+                f"{path} exists and is no export of these memories, so it is left alone. Choose another name."
+            )
         write_draft(path, lines.encode()).replace(path)
     except OSError as error:
         raise SetupError(f"{path} cannot be written: {error.strerror}.") from None
     return len(entries)
 
 
-def _is_export(path: Path) -> bool:
+def _is_export(path: Path, project: str | None) -> bool:
     with suppress(SetupError):
-        return all({"content", "memory_type", "source"} <= row.keys() for _, row in _file_rows(path))
+        return all("memory_type" in row and row.get("project_id", "") == project for _, row in _file_rows(path))
     return False
 
 
 def _record(entry: MemoryEntry) -> Json:
-    fields = {name: getattr(entry, name) for name in ("content", "title", "memory_type", "tags", "source")}
+    fields = {
+        name: getattr(entry, name) for name in ("content", "title", "memory_type", "tags", "source", "project_id")
+    }
     return fields | {"created": datetime.fromtimestamp(entry.created, UTC).isoformat()}
 
 
@@ -44,19 +48,16 @@ def import_memories(shelf: Shelf, source: Any) -> int:
     rows = _file_rows(Path(source).expanduser()) if isinstance(source, str | Path) else _frame_rows(source)
     entries = []
     for where, row in rows:
-        fields = {_field(name): value for name, value in row.items() if value not in (None, "")}
+        named = {str(name).strip().lower().replace(" ", "_"): value for name, value in row.items()}
+        aliased = {real: named[alias] for alias, real in _ALIASES.items() if alias in named}
+        fields = {name: value for name, value in (aliased | named).items() if value not in (None, "")}
         try:
             if fields:
                 entries.append(check_entry(_entry(fields)))
         except (SetupError, TypeError) as error:
             raise SetupError(f"{where}: {error} Nothing was imported.") from None
     shelf.add_all(entries)
-    return len(entries)
-
-
-def _field(name: Any) -> str:
-    word = str(name).strip().lower().replace(" ", "_")
-    return _ALIASES.get(word, word)
+    return len({entry.id for entry in entries})
 
 
 def _entry(fields: Json) -> MemoryEntry:

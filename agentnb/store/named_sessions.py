@@ -19,13 +19,14 @@ class NamedSessions(TextLogStore):
 
     def _append(self, session_id: str, records: list[Json]) -> tuple[int, int]:
         with self._database.writing() as connection:
-            [start] = connection.execute(
-                "SELECT coalesce(max(number) + 1, 0) FROM session_records WHERE owner = ? AND session = ?",
-                (self._owner, session_id),
-            ).fetchone()
+            start = self._end(session_id)
             rows = [(self._owner, session_id, number, line) for number, line in enumerate(self._lines(records), start)]
             connection.executemany("INSERT INTO session_records VALUES (?, ?, ?, ?)", rows)
         return start, start + len(records)
+
+    def _end(self, session_id: str) -> int:
+        last = "SELECT coalesce(max(number) + 1, 0) FROM session_records WHERE owner = ? AND session = ?"
+        return int(self._database.query(last, self._owner, session_id)[0][0])
 
     def delete(self, session_id: str) -> None:
         with self._database.writing() as connection:

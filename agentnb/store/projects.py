@@ -54,7 +54,7 @@ class Projects:
             raise SetupError(f"key_files is a list of paths, as in [{key_files!r}].")
         with self._database.writing() as connection:
             project = self.get(project_id) or ProjectContext(project_id, project_id)
-            project.title, project.goal = title or project.title, redact(goal or project.goal)
+            project.title, project.goal = redact(title or project.title), redact(goal or project.goal)
             if environment is not None:
                 project.environment = {name: mask_setting(name, str(value)) for name, value in environment.items()}
             if key_files is not None:

@@ -43,7 +43,14 @@ class LogStore(ABC):
         """Add records atomically, and return the cursors before and after them."""
 
     @abstractmethod
+    def _end(self, session_id: str) -> int:
+        """The cursor after the last record."""
+
+    @abstractmethod
     def delete(self, session_id: str) -> None: ...
+
+    def still_holds(self, session: Session) -> bool:
+        return bool(self._end(session.session_id) >= session.cursor)
 
     def get(self, session_id: str) -> Session | None:
         check_id(session_id)
@@ -86,6 +93,9 @@ class InMemorySessionStore(LogStore):
         log += records
         return len(log) - len(records), len(log)
 
+    def _end(self, session_id: str) -> int:
+        return len(self._logs.get(session_id, ()))
+
     def delete(self, session_id: str) -> None:
         self._logs.pop(session_id, None)
 
@@ -120,6 +130,9 @@ class DiskSessionStore(LogStore):
     def _append(self, session_id: str, records: list[Json]) -> tuple[int, int]:
         offsets = self._journal(session_id).append(map(encode, records))
         return offsets[0], offsets[-1]
+
+    def _end(self, session_id: str) -> int:
+        return path.stat().st_size if (path := self.path(session_id)).exists() else 0
 
     def delete(self, session_id: str) -> None:
         self.path(session_id).unlink(missing_ok=True)
@@ -172,6 +185,9 @@ class RedisSessionStore(TextLogStore):
             batch.expire(self._key(session_id), self.ttl)
         end = self._do(batch.execute)[0]
         return end - len(records), end
+
+    def _end(self, session_id: str) -> int:
+        return int(self._do(self._client.llen, self._key(session_id)))
 
     def delete(self, session_id: str) -> None:
         self._do(self._client.delete, self._key(session_id))

@@ -1,6 +1,6 @@
 """The `datetime` and `get_datetime` tools."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal
 
 from agentnb.engine.errors import ToolError
@@ -25,7 +25,7 @@ def _moment(text: str, timezone: str, pattern: str = "") -> datetime:
     except ValueError:
         raise ToolError(
             f"{text!r} is not {pattern or 'a date like 2027-01-31 14:00'}. "
-            "To parse another form, give its format_string."
+            "To parse or diff another form, give its format_string."
         ) from None
     return moment.astimezone(where) if moment.tzinfo else moment.replace(tzinfo=where)
 
@@ -44,7 +44,9 @@ def _datetime(
     if operation == "parse":
         return _moment(value, timezone, format_string).isoformat()
     if operation == "diff":
-        seconds = (_moment(other, timezone).astimezone(UTC) - _moment(value, timezone).astimezone(UTC)).total_seconds()
+        seconds = (
+            _moment(other, timezone, format_string).timestamp() - _moment(value, timezone, format_string).timestamp()
+        )
         return f"{seconds / 86400:.2f} days ({seconds / 3600:.2f} hours, {seconds:.0f} seconds)"
     return _moment(value if operation == "format" else "", timezone).strftime(format_string or _FORMATS["full"])
 

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from datetime import datetime
 
 from agentnb.engine.errors import ToolError
-from agentnb.engine.messages import digest
+from agentnb.engine.messages import Json, digest
+from agentnb.engine.settings import NAMES, Settings
 from agentnb.engine.tool import ToolDef, ToolResult
+from agentnb.models.choose import in_use
 from agentnb.models.provider import LLMProvider
 from agentnb.store.folders import Approvals
 from agentnb.store.jobs import Job, Jobs, zone
@@ -14,6 +16,7 @@ from agentnb.tools.function import function_tool
 from agentnb.tools.place import Place
 from agentnb.tools.stored import read_result
 
+JOB_SETTINGS = tuple(name for name in NAMES if name not in ("api_key", "home", "approve", "tape", "tape_mode"))
 UNATTENDED_TOOLS = ("web_search", "image_search", "datetime", "notes", "memory", "bash")
 
 
@@ -23,6 +26,20 @@ def approval_key(job: Job) -> str:
 
 def local_time(moment: float | None, timezone: str) -> str:
     return datetime.fromtimestamp(moment, zone(timezone)).strftime("%Y-%m-%d %H:%M %Z") if moment else "never"
+
+
+def _setup(settings: Settings) -> Json:
+    """The settings that a job runs with, whichever process runs it. Of the key, there is only a hash."""
+    setup, model = {name: settings.get(name, from_dotenv=False) for name in JOB_SETTINGS}, settings.get("model")
+    if isinstance(model, LLMProvider):
+        return setup | {"model": model.name, "base_url": None, "model_is_object": True}
+    url, key = in_use(settings)
+    return setup | {
+        "model": model,
+        "base_url": url,
+        "model_is_object": False,
+        "key": key and digest(key),
+    }
 
 
 def cron_tools(place: Place, offered: list[str], on_added: Callable[[Job], None]) -> list[ToolDef]:
@@ -40,10 +57,8 @@ def cron_tools(place: Place, offered: list[str], on_added: Callable[[Job], None]
             raise ToolError(
                 f"A job cannot use {', '.join(sorted(refused))}. It can use: {', '.join(usable) or 'none'}."
             )
-        settings, model = place.settings, place.settings.get("model")
-        setup = {name: settings.get(name, from_dotenv=False) for name in ("base_url", "workspace_root", "local_only")}
-        setup |= {"tools": sorted(tools or ()), "model": model.name if isinstance(model, LLMProvider) else model}
-        setup["model_is_object"] = isinstance(model, LLMProvider)
+        settings = place.settings
+        setup = _setup(settings) | {"tools": sorted(tools or ())}
         jobs = Jobs(place.database)
         job = jobs.draft(place.project_id, name, message, cron_expression, timezone or None, setup, settings.folder)
         Approvals(settings, job.folder).add(approval_key(job))

@@ -1,5 +1,6 @@
 """Reads a project's key files on demand, and a skill's own files, without leaving their folder."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from agentnb.engine.errors import ToolError
@@ -22,7 +23,8 @@ def read_inside(root: Path, name: str, start: int = 0) -> str:
     elif not path.is_file():
         raise ToolError(f"There is no file {name}.")
     else:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
+        text = "\0"
+        with suppress(UnicodeError), path.open(encoding="utf-8-sig") as file:
             file.read(start)
             text = file.read(PAGE_CHARACTERS + 1)
     if "\0" in text:

@@ -50,7 +50,8 @@ def as_tool(thing: Any) -> ToolDef:
 
 
 def as_tools(things: Any) -> list[ToolDef]:
-    items: Iterable[Any] = things.values() if isinstance(things, dict) else things or ()
+    items = things.values() if isinstance(things, dict) else things or ()
+    items = items if isinstance(items, Iterable) else [items]
     tools = [as_tool(thing) for thing in items]
     if twice := {tool.name for tool in tools if sum(other.name == tool.name for other in tools) > 1}:
         raise SetupError(f"Two tools are named {min(twice)}. Give each its own name.")
@@ -68,10 +69,12 @@ def function_tool(
 def _signature(function: Any) -> _Signature:
     """A server defines its tools anew for each request, so the work is kept by the function's code."""
     key = None
-    with suppress(AttributeError, TypeError):
+    with suppress(AttributeError, TypeError, NameError):
         inner = inspect.unwrap(function)
         defaults = repr(inner.__defaults__), repr(inner.__kwdefaults__)
-        key = inner.__code__, inspect.ismethod(function), function.__doc__, defaults, *inner.__annotations__.items()
+        hints = inner.__annotations__
+        hints = typing.get_type_hints(inner, include_extras=True) if str in map(type, hints.values()) else hints
+        key = inner.__code__, inspect.ismethod(function), function.__doc__, defaults, *hints.items()
         return _signatures.get(key) or _remember(key, _build(function))
     return _build(function)
 

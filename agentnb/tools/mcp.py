@@ -21,6 +21,13 @@ from agentnb.engine.tool import ToolDef, ToolResult, as_text
 from agentnb.store.folders import Approvals
 
 CONNECT_SECONDS, CALL_SECONDS = 60, 600
+_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}")
+_KINDS: dict[str, tuple[type, str]] = {
+    **dict.fromkeys(("command", "url", "cwd"), (str, "text")),
+    **dict.fromkeys(("env", "headers"), (dict, "an object")),
+    "args": (list, "a list"),
+    "disabled": (bool, "true or false, without quotes"),
+}
 
 
 def read_config(path: Path, settings: Settings) -> Json:
@@ -42,30 +49,39 @@ def read_config(path: Path, settings: Settings) -> Json:
 
 def _masked(entry: Json) -> Json:
     """Secrets are hidden, but not the names of the variables that the server would be given."""
+    shown = entry | {"args": [mask_setting("", str(word)) for word in entry.get("args", ())]}
     for part in entry.keys() & {"env", "headers"}:
-        entry = entry | {
-            part: {name: text if "$" in text else mask_setting(name, text) for name, text in entry[part].items()}
+        shown[part] = {
+            name: text if _VARIABLE.search(text) else mask_setting(name, text) for name, text in entry[part].items()
         }
-    return entry
+    return {name: value for name, value in shown.items() if value}
 
 
 def servers_in(config: Any) -> Json:
     servers = config.get("mcpServers", config.get("servers", config)) if isinstance(config, dict) else None
     if not isinstance(servers, dict) or not servers:
         raise SetupError('No MCP server is named. Write {"mcpServers": {"NAME": {"command": "...", "args": []}}}.')
-    for name, entry in servers.items():
-        if not isinstance(entry, dict) or not isinstance(entry.get("command") or entry.get("url"), str):
-            raise SetupError(f"The MCP server {name!r} needs a `command` or a `url`.")
-        for part in entry.keys() & {"env", "headers"}:
-            entry[part] = {key: str(value) for key, value in entry[part].items()}
-    return {name: entry for name, entry in servers.items() if not entry.get("disabled")}
+    checked = {name: _checked(name, entry) for name, entry in servers.items()}
+    return {name: entry for name, entry in checked.items() if not entry.get("disabled")}
+
+
+def _checked(name: str, given: Any) -> Json:
+    entry = {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else {}
+    if not entry.keys() & {"command", "url"}:
+        raise SetupError(f"The MCP server {name!r} needs a `command` or a `url`.")
+    for key, (kind, words) in _KINDS.items():
+        if key in entry and not isinstance(entry[key], kind):
+            raise SetupError(f"For the MCP server {name!r}, `{key}` must be {words}.")
+    for part in entry.keys() & {"env", "headers"}:
+        entry[part] = {key: str(value) for key, value in entry[part].items()}
+    return entry
 
 
 class Server:
     """A connection. One task on the private loop holds it from start to end, as the SDK requires."""
 
     def __init__(self, name: str, entry: Json, settings: Settings, folder: Path) -> None:
-        self.name, self._entry, self._folder = name, entry, folder
+        self.name, self._entry, self._folder, self._settings = name, entry, folder, settings
         self._sdk = require("mcp", "mcp")
         if "url" in entry:
             from agentnb.models.wire.connection import remote_host
@@ -111,7 +127,7 @@ class Server:
         values = defaultdict[str, dict[str, str]](dict)
         for part in entry.keys() & {"env", "headers"}:
             for name, value in entry[part].items():
-                values[part][name] = value = os.path.expandvars(value)
+                values[part][name] = value = _VARIABLE.sub(self._variable, value)
                 if mask_setting(name, value) != value:
                     protect(value.removeprefix("Bearer "))
         if "url" in entry:
@@ -123,6 +139,11 @@ class Server:
             command=entry["command"], args=entry.get("args", []), env=values["env"], cwd=folder
         )
         return require("mcp.client.stdio", "mcp").stdio_client(how, errlog=log)
+
+    def _variable(self, found: re.Match[str]) -> str:
+        if (value := self._settings.variable(found[1])) is None:
+            raise ToolError(f"it needs {found[1]}, which is set neither in the environment nor in .env.")
+        return value
 
     def tools(self, taken: set[str]) -> list[ToolDef]:
         """A tool keeps its own name unless that is taken."""

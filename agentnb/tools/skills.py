@@ -50,7 +50,12 @@ def _fields(header: str) -> Json:
             key.lower(): value for key, value in yaml.load(header, yaml.BaseLoader).items() if isinstance(value, str)
         }
     # Real files often have an unquoted colon in the description, which is not valid YAML.
-    return {key.lower(): value for key, value in re.findall(r"^(\w+):[ \t]*(.*(?:\n[ \t]+.*)*)", header, re.MULTILINE)}
+    fields: Json = {}
+    for entry, key, text in re.findall(r"^((\w+):[ \t]*(.*(?:\n[ \t]+.*)*))", header, re.MULTILINE):
+        fields[key.lower()] = text
+        with suppress(yaml.YAMLError, TypeError):
+            fields[key.lower()] = yaml.load(entry, yaml.BaseLoader)[key]
+    return fields
 
 
 def _skill_file(folder: Path) -> Path | None:
@@ -69,6 +74,10 @@ def find_skill(wanted: "str | Path | Skill", workspace: Path) -> Skill:
     folders = skill_folders(workspace, Path.home())
     if folder := next((folder for folder in folders if folder.name == wanted), None):
         return Skill.load(folder)
+    for folder in folders:
+        with suppress(SetupError):
+            if (skill := Skill.load(folder)).name == wanted:
+                return skill
     if Path(wanted).expanduser().exists():
         return Skill.load(wanted)
     known = ", ".join(folder.name for folder in folders) or "none"
@@ -83,6 +92,8 @@ def skill_tool(skills: Mapping[str, Skill]) -> ToolDef:
         folder = skills[name].folder
         if file and folder is None:
             raise ToolError("This skill has no files.")
-        return read_inside(folder, file, max(start, 0)) if file and folder else skills[name].instructions
+        return (
+            read_inside(folder, file, max(start, 0)) if file and folder else skills[name].instructions[max(start, 0) :]
+        )
 
     return function_tool(load_skill)

@@ -159,3 +159,27 @@ def test_a_folder_runs_in_a_terminal_and_in_a_cell(templates, server, kernels):
         "%%agent --using helper\nthree"
     )
     assert cell.html.count("<details") == 3 and "\n<W:tiny>\ntiny" in cell.text
+
+
+def test_only_the_named_folder_overrides_a_template_and_a_near_miss_is_refused(folder):
+    (folder / "templates").mkdir()
+    (folder / "templates" / "plan.j2").write_text("Unrelated")
+    model = ScriptedModel(lambda _: "Fine.")
+    Chain.logic(model=model).run("Go")
+    assert "Unrelated" not in str(model.requests)
+    (folder / "templates" / "analyse.j2").write_text("Mine")
+    with pytest.raises(SetupError, match=r"name it analyze\.j2"):
+        Chain.logic(templates="templates")
+
+
+def test_a_folder_that_says_ollama_never_goes_to_the_hosted_default(folder, servers, monkeypatch):
+    ollama, hosted = servers(), servers()
+    ollama.be_ollama()
+    ollama.script = lambda _: "Fine."
+    for name, value in {"OLLAMA_HOST": ollama.root, "OPENAI_BASE_URL": hosted.url, "AGENTNB_MODEL": "openai:m"}.items():
+        monkeypatch.setenv(name, value)
+    (folder / "config.toml").write_text('[model]\nprovider = "ollama"\nmodel = "auto"')
+    assert Chain.from_folder(folder).run("Go").text == "Fine." and hosted.paths == []
+    (folder / "config.toml").write_text('[model]\nmodel_name = "tiny"')
+    with pytest.raises(SetupError, match="cannot have model_name"):
+        Chain.from_folder(folder)

@@ -167,3 +167,8 @@ def test_configure_reaches_a_pup_that_already_exists():
     configure(max_iterations=2)
     with pytest.raises(PupError, match="by model turn 2"):
         pup.run_sync("Go")
+
+
+@pytest.mark.parametrize("answer", ["Bail-out packages cost $5bn.", "bail", "Bail: $500"])
+def test_an_answer_about_bail_is_an_answer(answer):
+    assert Pup("Answer.", model=ScriptedModel([answer])).run_sync("Go") == answer

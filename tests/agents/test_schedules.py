@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from agentnb import Agent, ApprovalNeeded, SmartAgent
+from agentnb import Agent, ApprovalNeeded, SmartAgent, configure
 from agentnb.agents import scheduler
 from agentnb.store.jobs import Jobs, next_due
 from tests.support.helpers import KEY, all_bytes, wait_until
@@ -129,3 +129,23 @@ def test_clock_changes(cron, start, expected):
         for moment in (first, next_due(cron, "Europe/Paris", first + 1))
     ]
     assert [moment.isoformat(timespec="minutes") for moment in moments] == expected
+
+
+def test_a_job_takes_nothing_from_the_kernel_that_runs_it(servers, monkeypatch):
+    own, other = servers(), servers()
+    own.be_ollama()
+    monkeypatch.setenv("OLLAMA_HOST", own.root)
+    schedule(own, days_late=1)
+    configure(model="m", base_url=other.url, api_key=KEY, instructions="Speak Welsh.")
+    own.will("The report.")
+    [future] = scheduler.Scheduler().tick()
+    assert future.result()[2] == "The report." and other.paths == []
+    assert KEY not in str(own.headers) and "Welsh" not in own.text_sent()
+
+
+def test_the_same_job_in_two_folders_is_two_jobs(model, jobs, tmp_path, monkeypatch):
+    schedule(model)
+    monkeypatch.chdir(tmp_path)
+    schedule(model)
+    schedule(model)
+    assert len({job.folder for job in jobs.all()}) == len(jobs.all()) == 2

@@ -161,6 +161,8 @@ def test_a_conversation_does_not_carry_one_projects_memories_into_another(agent)
         ("What is the best practice for signing release tokens?", None),
         ("Run:\n```\n# remember to close every database connection\n```", None),
         ("The solution is simple.", None),
+        ("The fix is to square with `x**2` and pass **kwargs in St. Louis runs.",) * 2,
+        ("I don't have enough information to make a recommendation about churn.", None),
     ],
 )
 def test_a_learning_is_one_whole_telling_sentence(answer, expected):
@@ -262,3 +264,19 @@ def test_tools_can_be_switched_off_and_a_prompt_replaced(agent):
     )
     [request] = agent.model.requests
     assert not request.tools and request.system.startswith("Speak French.") and len(request.messages[0].images) == 1
+
+
+def test_a_learning_that_says_the_opposite_is_no_duplicate(agent):
+    agent.model = ScriptedModel(
+        [f"The fix is to use the {a} instead of the {b}." for a, b in [("mean", "mode"), ("mode", "mean")]]
+    )
+    agent.chat_sync("Advice?")
+    agent.chat_sync("Sure?")
+    assert agent.status()["memory_entries"] == 2
+
+
+def test_storing_a_text_again_adds_its_tags_and_another_case_is_another_text(agent):
+    for content, tags in (("Sizes are in MB", ["disk"]), ("Sizes are in MB", ["units"]), ("Sizes are in Mb", [])):
+        asyncio.run(agent.remember("context", None, content, tags))
+    [found] = asyncio.run(agent.recall("units"))
+    assert found.tags == ["disk", "units"] and agent.status()["memory_entries"] == 2

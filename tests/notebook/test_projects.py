@@ -98,3 +98,15 @@ def test_purge_erases_a_project_or_a_folder_and_nothing_else(kernel, model, home
     assert purge("--project", "gone", "--yes") == 0 and kept() == ["otter", "heron"]
     assert purge("--folder", str(folder), "--yes") == 0 and kept() == ["heron"]
     assert "About again" in kernel.must("%%agent\nagain").text
+
+
+def test_imports_exports_and_a_chains_exchanges(kernel, model):
+    model.script = lambda _: "An answer."
+    kernel.must("import pandas as pd\nrows = pd.DataFrame({'content': ['Server A'], 'memory': ['16GB']})")
+    kernel.must("%project new a\n%memory import rows\n%memory export m.jsonl\n%memory export m.jsonl")
+    kernel.must("%%agent --chain\nWhy?")
+    kernel.must("held = %memory")
+    assert kernel.value("held.content.tolist()") == ["Server A", "An answer."]
+    kernel.must(f"%memory forget {kernel.value('held.id[1]')}\nheld = %memory")
+    assert kernel.value("len(held)") == 1
+    assert "left alone" in kernel.run("%project new b\n%memory export m.jsonl").text

@@ -3,7 +3,7 @@
 import pytest
 
 from agentnb.notebook import python_code
-from tests.support.server import python
+from tests.support.server import Raw, python
 
 
 def prompts(model):
@@ -84,6 +84,26 @@ def test_retry_asks_anew_from_the_same_starting_point(kernel, model):
     assert kernel.value("n") == 11 and prompts(model) == ["Add"]
 
 
+def test_retry_after_an_error_asks_that_prompt_and_leaves_the_run_before_it(kernel, model):
+    model.will(python("kept = 1"), "Done.", Raw({"error": "bad"}, 400), "Second.")
+    kernel.must("%%agent --yes\nOne")
+    assert not kernel.run("%%agent\nTwo").ok
+    assert "Second." in kernel.must("%agent retry").text
+    assert kernel.value("kept") == 1 and prompts(model) == ["One", "Two"]
+
+
+def test_a_cell_keeps_only_the_turns_that_it_still_makes(model, kernels):
+    model.script, kernel = lambda _: "Fine.", kernels()
+    loop = "for n in range({}): get_ipython().run_cell_magic('agent', '', f'n{{n}}')"
+    for cell_id, source in [("a", loop.format(3)), ("b", "%%agent\nb"), ("a", loop.format(1)), ("b", "agents = 3")]:
+        kernel.must(source, cell_id=cell_id)
+    kernel.must("%%agent\nlast")
+    assert prompts(model) == ["n0", "last"]
+    kernel.must("%%agent --session work\nstored", cell_id="s")
+    kernels().must("%%agent --session work\nnext", cell_id="t", deleted=["s"])
+    assert prompts(model) == ["next"]
+
+
 def test_propose_runs_nothing_and_code_offers_what_worked(kernel, model):
     model.will(python("made = 1"), python("1 / 0"), python("good = 1"), "Done.")
     cell = kernel.must("%%agent --propose\nMake it")
@@ -105,6 +125,8 @@ def test_fix_sends_the_failing_cell_and_proposes_another(kernel, model):
     [
         "df.to_csv('a')",
         "df.to_json('a')",
+        "df.to_string('a')",
+        "zipfile.ZipFile('a', 'w')",
         "open('a', 'w')",
         "open('a', mode)",
         "p.open('a')",
@@ -133,3 +155,17 @@ def test_code_that_visibly_writes(code):
 )
 def test_code_that_does_not(code):
     assert not python_code.visibly_writes(code)
+
+
+def test_no_value_goes_by_a_rows_name_or_by_a_mention_in_code(kernel, model):
+    kernel.must("import pandas as pd\nrow = pd.DataFrame({'pay': [1]}, ['walrus']).iloc[0]\nsecret = 'walrus'")
+    model.will("Fine.")
+    kernel.must("%%agent\n    x = @secret\ndf.query('a > @secret and b')\n~~~\n@secret\n~~~\n`` @secret ``")
+    assert "walrus" not in model.text_sent() and "\n    x = " in model.last_said()
+
+
+def test_a_result_on_stderr_is_compared_by_the_tape(kernel, model):
+    model.will(*[python("import sys\nprint(loss, file=sys.stderr)"), "Low."], "High.")
+    for loss, answer in ((1, "Low."), (999, "High.")):
+        kernel.must(f"loss = {loss}")
+        assert answer in kernel.must("%%agent --yes\nHow is it?", cell_id="a").text

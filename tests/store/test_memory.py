@@ -81,7 +81,7 @@ def test_shelves_never_see_each_other(filled):
 
 def test_storing_twice_keeps_one_and_an_edit_is_searchable(shelf):
     first = shelf.add(MemoryEntry("Prices are in euros"))
-    assert shelf.add(MemoryEntry("prices  are in Euros")).id == first.id and len(shelf) == 1
+    assert shelf.add(MemoryEntry("Prices  are in euros")).id == first.id and len(shelf) == 1
     shelf.edit(first.id, "Prices are in pounds")
     with pytest.raises(SetupError):
         shelf.edit(shelf.all()[0].id, " ")

@@ -18,6 +18,7 @@ from agentnb import (
     Session,
     SetupError,
     StoreError,
+    ToolCall,
 )
 from tests.support.helpers import assert_valid_history, free_port, is_listening, wait_until
 from tests.support.server import Says, call
@@ -203,3 +204,26 @@ def test_flask_under_gunicorn_with_redis_loses_no_turn(model, redis_url, folder,
     histories = [RedisSessionStore(redis_url).get(session_id).history() for session_id in sessions]
     assert list(map(prompts, histories)) == [[f"{number}-{turn}" for turn in range(1, 21)] for number in range(50)]
     assert len({message["content"] for history in histories for message in history if message["role"] == "tool"}) == 2
+
+
+@stores("memory", "disk", "redis")
+def test_a_session_that_is_deleted_under_its_agent_starts_again_whole(store):
+    agent = AgentSession("Be brief.", model=ECHO, store=store)
+    agent.chat("old")
+    store.delete(agent.session_id)
+    for text in ("a", "b", "c"):
+        agent.chat(text)
+    stored = AgentSession(store=store, session_id=agent.session_id).history()
+    assert stored == agent.history() and [one["content"] for one in (stored[0], *stored[1::2])] == ["Be brief.", *"abc"]
+
+
+@stores("memory", "disk", "redis")
+def test_workers_that_overlap_agree_on_the_tokens_used(store):
+    other = AgentSession(model=ECHO, store=store)
+    interrupted = ScriptedModel(
+        lambda _: other.chat("meanwhile") and ToolCall("none") if not other.last_run else "Done."
+    )
+    agent = AgentSession(model=interrupted, store=store, session_id=other.session_id)
+    agent.chat("Go")
+    workers = [agent, other, AgentSession(store=store, session_id=other.session_id)]
+    assert len({worker.history() and worker.guard_summary()["tokens_used"] for worker in workers}) == 1
