@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from agentnb.engine.errors import ContextOverflow
 from agentnb.engine.events import Event, Listener, Notice, Retrying, Summarised
-from agentnb.engine.messages import Message, clip, estimate_tokens
+from agentnb.engine.messages import Message, ToolCall, clip, estimate_tokens
 from agentnb.engine.model import Model, Reply, Request
 from agentnb.engine.session import Compaction, Session, Turn
 
@@ -78,7 +78,8 @@ class Context:
         newest = max((index for index, message in enumerate(messages) if message.calls), default=0)
         newest = max(newest, len(messages) - len(self.turn.messages))
         old = [message for message in messages[:newest] if message.role == "tool"]
-        if any(message.tokens > 2 * _BRIEF_TOKENS for message in old[state.shrunk :]):
+        steps = [message for message in messages[:newest] if message.calls or message.role == "tool"]
+        if len(old) > state.shrunk and any(message.tokens > 2 * _BRIEF_TOKENS for message in steps):
             self.session.compact(state := replace(state, shrunk=len(old)))
             self.emit(Notice("Older tool results were shortened to fit the model's window."))
             messages = self._messages(cap)
@@ -131,6 +132,8 @@ class Context:
                     messages[index] = replace(message, text=_within(message.text, limit), images=images)
                     if index >= len(earlier) and limit == cap and messages[index].text != message.text:
                         self._say_clipped(message)
+            elif message.calls and results < state.shrunk and message.tokens > 4 * _BRIEF_TOKENS:
+                messages[index] = replace(message, calls=tuple(map(_brief, message.calls)))
             elif message.facts:
                 messages[index] = _with_news(message, told)
         if state.summary:
@@ -166,6 +169,12 @@ def with_variables(message: Message, lines: list[str]) -> Message:
     first, _, rest = message.text.partition("\n\n")
     prompt = rest if first.startswith(heading) and known.issuperset(first.split("\n")[1:]) else message.text
     return replace(message, text="\n".join([heading, *lines, "", prompt]) if lines else prompt)
+
+
+def _brief(call: ToolCall) -> ToolCall:
+    """An old call with its long texts, such as a file that it wrote, cut short."""
+    short = {name: _within(value, _BRIEF_TOKENS) for name, value in call.arguments.items() if isinstance(value, str)}
+    return replace(call, arguments=call.arguments | short)
 
 
 def _within(text: str, tokens: int) -> str:

@@ -94,3 +94,12 @@ def test_many_long_results_of_one_reply_share_the_window():
     script = ScriptedModel([[ToolCall("page", {"number": number}) for number in range(12)], "Read."], window=8192)
     assert AgentSession(model=script, tools=[page]).chat("Read") == "Read."
     assert sum(message.tokens for message in script.requests[-1].messages) < 8192
+
+
+def test_the_long_arguments_of_old_calls_shrink_too():
+    def save(text: str) -> str:
+        return "saved"
+
+    script = ScriptedModel([*[ToolCall("save", {"text": f"page {n} " * 500}) for n in range(12)], "Done."], window=8192)
+    agent = AgentSession(model=script, tools=[save])
+    assert agent.chat("Write") == "Done." and "page 0 " * 500 in str(agent.history())

@@ -28,7 +28,11 @@ def _tls() -> ssl.SSLContext:
 def _proxy(origin: httpcore.Origin) -> httpcore.Proxy | None:
     proxies = urllib.request.getproxies()
     address = proxies.get(origin.scheme.decode()) or proxies.get("all")
-    if not address or urllib.request.proxy_bypass(f"{origin.host.decode()}:{origin.port}"):
+    if (
+        not address
+        or "*" in proxies.get("no", "").split(",")
+        or urllib.request.proxy_bypass(f"{origin.host.decode()}:{origin.port}")
+    ):
         return None
     with suppress(ValueError, httpx.InvalidURL):
         proxy = httpx.Proxy(address if "://" in address else f"http://{address}")
