@@ -15,6 +15,7 @@ from agentnb.engine.scope import resolve
 MAX_RESULT_CHARACTERS = 200_000
 ADDED = "  # added by agentnb"
 """Ends a line that mending adds, and that the model is not shown, since it would copy it."""
+PLOT_SHOWN = "[A plot is now shown to the user.]"
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 

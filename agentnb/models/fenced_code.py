@@ -7,7 +7,7 @@ from dataclasses import replace
 from agentnb.engine.context import form_of, with_variables
 from agentnb.engine.messages import Message, ToolCall
 from agentnb.engine.model import Reply, Request
-from agentnb.engine.tool import ADDED, ToolDef
+from agentnb.engine.tool import ADDED, PLOT_SHOWN, ToolDef
 from agentnb.models.call_markup import recover_calls
 from agentnb.models.grounding import stems
 from agentnb.models.signatures import read_calls, signature, source_of
@@ -97,7 +97,9 @@ def _write_result(message: Message) -> str:
     if message.key == "unreadable":
         return "That was cut off, and not run. Write much shorter code, with no comments."
     if message.key == "":
-        return "That worked. If I asked for a value, write code that prints it. If not, say what you did."
+        return "That worked. If I asked for a value, write code that prints it. If not, say what you changed."
+    if message.key == PLOT_SHOWN and not message.images:
+        return 'The plot is shown. You cannot see it, so only say what you drew, starting with "I plotted".'
     return f"{message.text}\nWrite the corrected code." if message.status == "error" else as_output(message)
 
 

@@ -14,7 +14,7 @@ from IPython.display import display
 
 from agentnb.engine.messages import Image, Json, clip
 from agentnb.engine.secrets import protect_environment
-from agentnb.engine.tool import ADDED, ToolDef, ToolResult, as_text
+from agentnb.engine.tool import ADDED, PLOT_SHOWN, ToolDef, ToolResult, as_text
 from agentnb.notebook import advice
 from agentnb.notebook.outputs import Outputs, intercepted
 from agentnb.notebook.variables import is_a
@@ -117,7 +117,7 @@ class Execution:
         if kind:
             picture = data[kind] if isinstance(data[kind], bytes) else base64.b64decode(data[kind])
             self._images.append(Image.from_bytes(picture, kind))
-        text = "[A plot is now shown to the user.]" if kind else data.get("text/markdown") or data.get("text/plain", "")
+        text = PLOT_SHOWN if kind else data.get("text/markdown") or data.get("text/plain", "")
         self._told.append(f"{text}\n")
 
 
