@@ -1,9 +1,11 @@
 """The DataFrame that holds model text, which must stay text when a notebook shows it."""
 
+import re
 from typing import Any
 
 import pandas as pd
 
+_SENTENCE = re.compile(r"<td>(?=[^<]{30})")
 # Each stands in one fixed form and width, so that a single rule lets nbval ignore what varies between runs.
 _VOLATILE = {
     "seconds": lambda value: f"{value:8.2f} s",
@@ -41,7 +43,9 @@ class Table(pd.DataFrame):
 
     def _repr_html_(self) -> str:
         shown = self._shown()
-        return f'<div class="tex2jax_ignore mathjax_ignore">{shown.to_html(border=0)}{self._size(shown)}</div>'
+        # A wide table squeezes each column to its longest word, which would make towers of sentences.
+        cells = _SENTENCE.sub(r'<td style="min-width:16em;text-align:left">', shown.to_html(border=0))
+        return f'<div class="tex2jax_ignore mathjax_ignore">{cells}{self._size(shown)}</div>'
 
 
 def _cell(column: Any, value: Any) -> str:

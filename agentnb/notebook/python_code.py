@@ -107,15 +107,16 @@ def changed(code: str) -> set[str]:
     for node in ast.walk(parse(code)):
         match node:
             case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store() | ast.Del()):
-                found.add(_root(node))
+                found.add(root(node))
             case ast.Call(ast.Attribute(owner, method), _, keywords):
                 adds_to_a_set = method == "add" and isinstance(owner, ast.Name)
                 if adds_to_a_set or method in _CHANGES_IN_PLACE or any(word.arg == "inplace" for word in keywords):
-                    found.add(_root(owner))
+                    found.add(root(owner))
     return found - {""}
 
 
-def _root(node: ast.AST) -> str:
+def root(node: ast.AST) -> str:
+    """The name that an attribute or a selection starts from."""
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return node.id if isinstance(node, ast.Name) else ""

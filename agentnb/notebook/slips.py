@@ -23,6 +23,8 @@ _IMPORTS = {
 }
 _IN_SCIPY = "pearsonr spearmanr skew kurtosis shapiro normaltest zscore ttest_ind f_oneway chi2_contingency linregress"
 _IMPORTS |= {name: f"from scipy.stats import {name}" for name in _IN_SCIPY.split()}
+_PAIRED = {"pearsonr", "spearmanr", "kendalltau", "linregress", "ttest_rel"}
+_UNPAIRED = {"skew", "kurtosis", "shapiro", "normaltest", "anderson", "kstest", "ttest_ind", "f_oneway", "percentile"}
 _BLANKS = ("", "nan", "na", "n/a", "null", "none")
 _COUNTS_GAPS = re.compile(r"(is|not)(na|null)\(\)\.(sum|mean|any|all)")
 _NUMERIC_TYPE = re.compile(r"'?(int|float)", re.IGNORECASE)
@@ -36,7 +38,7 @@ def mend(code: str, namespace: Json, prompt: str, cells: Collection[str]) -> str
     }
     if not python_code.visibly_writes(code):
         code = python_code.rewrite(code, partial(_imagined_file, tables=tables, prompt=prompt, cells=cells))
-        for slip in (_misspelt_column, _lossy_conversion, _text_as_dates, _row_number):
+        for slip in (_misspelt_column, _lossy_conversion, _text_as_dates, _gaps, _row_number):
             code = python_code.rewrite(code, partial(slip, tables=tables))
         code = _label_check(code, tables, prompt) + python_code.rewrite(code, _unprinted)
     missing = sorted(python_code.read_first(code) & _IMPORTS.keys() - namespace.keys())
@@ -150,6 +152,28 @@ def _text_as_dates(node: ast.AST, tree: ast.Module, tables: Json) -> str | None:
             if columns.holds_dates_as_text(tables[found[0]], found[1]):
                 return f"pd.to_datetime({ast.unparse(source)}).dt"
     return None
+
+
+def _gaps(node: ast.AST, tree: ast.Module, tables: Json) -> str | None:
+    """One missing value makes SciPy's result nan, which they then report as no effect."""
+    match node:
+        case ast.Call(ast.Attribute(attr=test) | ast.Name(test), given, words) if test in _PAIRED | _UNPAIRED:
+            samples = [one for one in given if isinstance(one, ast.Subscript) and isinstance(one.slice, ast.Constant)]
+        case _:
+            return None
+    names = [ast.literal_eval(sample.slice) for sample in samples]
+    table = tables.get(python_code.root(samples[0])) if samples else None
+    if table is None or not all(name in table.columns for name in names) or not table[names].isna().any(axis=None):
+        return None
+    whole: dict[ast.AST, str]
+    if test in _UNPAIRED:
+        whole = {sample: f"{ast.unparse(sample)}.dropna()" for sample in samples}
+    elif len(samples) == 2 and len({ast.unparse(sample.value) for sample in samples}) == 1:
+        whole = {one: f"{ast.unparse(one.value)}.dropna(subset={names})[{ast.unparse(one.slice)}]" for one in samples}
+    else:
+        return None
+    parts = [whole.get(part) or ast.unparse(part) for part in (*given, *words)]
+    return f"{ast.unparse(node.func)}({', '.join(parts)})"
 
 
 def _row_number(node: ast.AST, tree: ast.Module, tables: Json) -> str | None:

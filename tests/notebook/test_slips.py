@@ -49,6 +49,13 @@ def test_a_slip_is_mended(namespace, capsys, code, printed):
     assert capsys.readouterr().out.split() == printed.split()
 
 
+def test_missing_values_do_not_turn_a_test_into_nan(capsys):
+    namespace = {"rows": pd.DataFrame({"a": [1, 2, 3, 9], "b": [2, 4, 6, None]})}
+    code = "print(round(stats.pearsonr(rows['a'], rows['b'])[0], 3), skew(rows[rows.a > 0]['b'], bias=True))"
+    exec(mended(code, namespace), namespace)
+    assert capsys.readouterr().out == "1.0 0.0\n"
+
+
 def test_the_largest_row_is_printed_and_not_its_number(namespace, capsys):
     exec(mended("print('dearest:', shop['Unit Price'].idxmax())", namespace), namespace)
     assert "Ely" in capsys.readouterr().out
