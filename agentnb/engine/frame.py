@@ -44,7 +44,7 @@ class Table(pd.DataFrame):
     def _repr_html_(self) -> str:
         shown = self._shown()
         # A wide table squeezes each column to its longest word, which would make towers of sentences.
-        cells = _SENTENCE.sub(r'<td style="min-width:16em;text-align:left">', shown.to_html(border=0))
+        cells = _SENTENCE.sub(r'<td style="min-width:11em">', shown.to_html(border=0))
         return f'<div class="tex2jax_ignore mathjax_ignore">{cells}{self._size(shown)}</div>'
 
 

@@ -121,7 +121,7 @@ class View:
         elif is_typed:
             self.show(thought + code_block(as_text(run.value)), as_text(run.value))
         elif run.text.strip() and not self._printed:
-            self.show(thought + markdown(run.text), run.text)
+            self.show(f'{thought}<div style="margin-top:0.5em">{markdown(run.text)}</div>', run.text)
 
     def show_code(self, code: str, note: str) -> None:
         self.show(f'<div style="{QUIET}">{escape(note)}</div>{code_block(code)}', f"{note}\n{code}")

@@ -43,7 +43,7 @@ class ModelPicker(Part):
         self.choice = ui.Combobox(
             description="Model", placeholder="the default", options=names, continuous_update=False
         )
-        self.choice.style, self.choice.layout.width = _LABEL, "30em"
+        self.choice.style, self.choice.layout.width = _LABEL, "auto"
         self.choice.observe(self._chosen, "value")
         self.children = [self.choice, self.note]
         self.watch()
