@@ -44,6 +44,11 @@ FEATURES = {
         "items = list(range(n))",
         "magic('--yes', f'Run {n}: print(len(items))')",
     ),
+    "%%agent: dicts in a list that code reads": (
+        10**4,
+        "records = [{'n': i} for i in range(n)]",
+        "magic('--yes', f'Run {n}: print(len(records))')",
+    ),
     "%%agent: characters of a prompt": (10**4, "", "magic('', 'a word, ' * (n // 8))"),
     "%%agent: columns of a table": (500, "wide = pd.DataFrame(columns=range(n))", "magic('', f'About @wide {n}')"),
     "%%agent --chain": (3, "", "for i in range(n): magic('--chain', f'Why {n} {i}?')"),
@@ -137,8 +142,8 @@ def main(folder):
             kernel.must(work, timeout=600)
             seconds.append(time.perf_counter() - start)
         print(
-            f"{name:<44}{size:>10,}{seconds[0] * 1000:>8.0f} ms{seconds[1] * 1000:>8.0f} "
-            f"ms{seconds[1] / seconds[0]:>6.1f} x",
+            f"{name:<44}{size:>10,}{seconds[0] * 1000:>8.0f} ms{seconds[1] * 1000:>8.0f} ms"
+            f"{seconds[1] / seconds[0]:>6.1f} x",
             flush=True,
         )
     kernel.close()

@@ -57,7 +57,10 @@ def main():
             print(f"  {seconds:.1f} s, {seconds / rows * 1000:.2f} ms a row, peak memory {peak:.0f} MB")
     with instant_server(0.05) as url:
         time_map(url, 32, 32)
-        print(f"  at 50 ms and 32 in flight: {3200 / 32 * 0.05 / time_map(url, 3200, 32):.0%} of the ideal rate")
+        rates = sorted(rows / 32 * 0.05 / time_map(url, rows, 32) for rows in range(3200, 3360, 32))
+        print(
+            f"  at 50 ms and 32 in flight, as a share of the ideal rate: {', '.join(f'{rate:.1%}' for rate in rates)}"
+        )
 
 
 if __name__ == "__main__":

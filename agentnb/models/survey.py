@@ -19,6 +19,8 @@ def describe_model(settings: Settings) -> dict[str, str]:
         provider = locate(settings)
         if isinstance(provider, HttpProvider) and not provider.host:
             provider.capabilities()
+        elif isinstance(provider, LocalProvider):
+            provider.check_installed()
     except AgentnbError as error:
         return {"model": f"none can answer. {error}"}
     if isinstance(provider, LocalProvider):

@@ -84,12 +84,15 @@ class LocalProvider(LLMProvider):
     def is_downloaded(self) -> bool:
         return self._file is not None
 
-    def _child(self) -> _Child:
+    def check_installed(self) -> None:
         if not importlib.util.find_spec("xllamacpp"):
             raise SetupError(
                 f"There is no model to answer: the embedded one needs the `local` extra. {install_hint('local')}\n"
                 "Or start Ollama, or set a provider's key and name its model, as in `%agent model openai:gpt-5-mini`."
             )
+
+    def _child(self) -> _Child:
+        self.check_installed()
         try:
             if self._file is None:
                 source, self._file = files.obtain(self._source, self._settings)
