@@ -41,11 +41,15 @@ class Evidence:
         self._stems, self._numbers = stems(self._text), set(_numbers(self._text))
 
     def invented(self, call: ToolCall, tool: ToolDef) -> list[str]:
-        fields = tool.parameters["properties"]
+        fields, required = tool.parameters["properties"], tool.parameters.get("required", ())
+        # A 0 or a 1 is often implied, but several of them and nothing else only fill the blanks.
+        values = list(call.arguments.values())
+        if len(values) > 1 and all(type(value) in (int, float) and value in (0, 1) for value in values):
+            return [name for name, value in call.arguments.items() if value not in self._numbers]
         return [
             name
             for name, value in call.arguments.items()
-            if not self._gives(value, name, fields.get(name), name in tool.parameters.get("required", ()))
+            if not self._gives(value, name, fields.get(name), name in required)
         ]
 
     def _gives(self, value: Any, name: str, field: Any, is_required: bool) -> bool:
@@ -55,6 +59,8 @@ class Evidence:
             return not value or any(self._gives(item, name, field.get("items"), is_required) for item in items)
         if isinstance(value, bool) or value is None or value == field.get("default"):
             return True
+        if value == name and name.casefold() not in self._text:
+            return False
         if isinstance(value, str):
             # A model composes a query or a command, and picks from a list of choices. Neither is invention.
             if _COMPOSED.search(name.lower()) or (is_required and "enum" in field) or value.casefold() in self._text:

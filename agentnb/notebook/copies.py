@@ -4,6 +4,7 @@ import operator
 import sys
 import types
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from agentnb.notebook.variables import is_a
@@ -89,6 +90,7 @@ def _changeable(values: Any) -> list[Any]:
     return [value for value in values if type(value) in kinds] if kinds else []
 
 
+@lru_cache(maxsize=1024)
 def _is_inert(kind: type) -> bool:
     is_scalar = (
         kind.__module__.startswith(("numpy", "datetime", "decimal", "pandas._libs")) and kind.__name__ != "ndarray"

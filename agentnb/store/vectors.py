@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from agentnb.engine import scope
 from agentnb.store.database import Database
 from agentnb.store.memory import Shelf
 
@@ -26,33 +27,43 @@ def similarities(shelf: Shelf, embedder: Embedder, query: str, base: int, last: 
         size, blocks = shelves.get(base, (0, []))
         held = sum(map(len, blocks))
         # A forgotten entry leaves its vector in memory, where it would crowd out live ones.
-        if len(shelf) != size + len(
-            shelf.database.query("SELECT 1 FROM entries WHERE place BETWEEN ? AND ?", base + held, base + last)
-        ):
+        [(added,)] = shelf.database.query(
+            "SELECT count(*) FROM entries WHERE place BETWEEN ? AND ?", base + held, base + last
+        )
+        if len(shelf) != size + added:
             held, blocks = 0, []
+        _embed_missing(shelf, embedder, base + held, base + last)
         while held <= last:
             if blocks and len(blocks[-1]) < _BATCH:
                 held -= len(blocks.pop())
-            blocks.append(_block(shelf, embedder, base + held, min(_BATCH, last + 1 - held), len(wanted)))
+            blocks.append(_block(shelf, base + held, min(_BATCH, last + 1 - held), len(wanted)))
             held += len(blocks[-1])
         shelves[base] = len(shelf), blocks
         return np.concatenate([block @ wanted for block in blocks])[: last + 1]
 
 
-def _block(shelf: Shelf, embedder: Embedder, first: int, count: int, width: int) -> NDArray[np.float32]:
-    rows = shelf.database.query(
-        "SELECT place, vector FROM entries LEFT JOIN entry_vectors USING (place) WHERE place BETWEEN ? AND ?",
-        *(first, first + count - 1),
+def _embed_missing(shelf: Shelf, embedder: Embedder, first: int, last: int) -> None:
+    """All are stored before any is loaded. Blocks made between the model's own arrays would fragment the heap."""
+    lacking = (
+        "SELECT place FROM entries LEFT JOIN entry_vectors USING (place) WHERE place BETWEEN ? AND ? AND vector IS NULL"
     )
-    vectors = {place: vector for place, vector in rows if vector}
-    if missing := shelf.at([place for place, vector in rows if not vector]):
-        fresh = embedder([entry.text for entry in missing.values()]).astype("<f2")
-        vectors |= {place: vector.tobytes() for place, vector in zip(missing, fresh, strict=True)}
+    places = [place for (place,) in shelf.database.query(lacking, first, last)]
+    for start in range(0, len(places), _BATCH):
+        entries = shelf.at(places[start : start + _BATCH])
+        vectors = embedder([entry.text for entry in entries.values()]).astype("<f2")
         with shelf.database.writing() as connection:
             connection.executemany(
                 "INSERT OR IGNORE INTO entry_vectors SELECT place, ? FROM entries WHERE place = ?",
-                [(vectors[place], place) for place in missing],
+                [(vector.tobytes(), place) for place, vector in zip(entries, vectors, strict=True)],
             )
-    block = np.zeros((count, width), np.float32)
-    block[[place - first for place in vectors]] = np.frombuffer(b"".join(vectors.values()), "<f2").reshape(-1, width)
+        if len(places) > _BATCH:
+            done = start + _BATCH
+            scope.current().progress(f"Embedding memories: {done:,} of {len(places):,}" if done < len(places) else "")
+            scope.current().stop.check()
+
+
+def _block(shelf: Shelf, first: int, count: int, width: int) -> NDArray[np.float32]:
+    rows = shelf.database.query("SELECT * FROM entry_vectors WHERE place BETWEEN ? AND ?", first, first + count - 1)
+    block, data = np.zeros((count, width), np.float32), b"".join(vector for _, vector in rows)
+    block[[place - first for place, _ in rows]] = np.frombuffer(data, "<f2").reshape(-1, width)
     return block

@@ -110,3 +110,7 @@ def test_a_guessed_label_stops_the_code_and_the_real_ones_are_told_only_once_it_
     small.must("%%agent --yes\nCount the little ones")
     assert "There are: ['small', 'large']" in model.last_said(-2) and "assert" not in model.text_sent()
     assert small.value("len(shop)") == 2
+
+
+def test_a_parameters_own_name_is_no_value(chat, booked):
+    assert chat("Book me a train", 'book(town="town")', "Where to?") == "Where to?" and booked == []
