@@ -323,8 +323,8 @@ def test_38_and_39_opaque_data_goes_back_to_its_own_provider_alone(model, agent)
         "3",
         "4",
     )
-    agent.base_url = model.url
-    for agent.model in ("gemini:m", "openrouter:m", "groq:m", "gemini:m"):
+    for name in ("gemini:m", "openrouter:m", "groq:m", "gemini:m"):
+        agent.model, agent.base_url = name, model.url
         agent.chat("Go")
     gemini, router, groq, again = (model.requests[at]["messages"] for at in (1, 3, 4, 5))
     assert gemini[1]["tool_calls"][0]["extra_content"] == signature
