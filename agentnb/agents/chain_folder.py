@@ -48,8 +48,9 @@ def _lowered(table: Json) -> Json:
 def _model(table: Json, file: Path) -> Json:
     provider, model = str(table.get("provider", "ollama")).strip().lower(), table.get("model") or table.get("name")
     url = table.get("base_url") or table.get("endpoint") or (_LM_STUDIO if provider == "lmstudio" else None)
-    model = None if model == "auto" else model
-    if provider == "ollama" and "provider" in table and not model and split_name(Settings().get("model"))[0]:
+    model, settings = None if model == "auto" else model, Settings()
+    default_provider = split_name(settings.get("model"))[0]
+    if provider == "ollama" and "provider" in table and not model and default_provider:
         model = "ollama:"
     elif provider not in ("ollama", "lmstudio"):
         if not split_name(provider)[0]:
@@ -57,12 +58,12 @@ def _model(table: Json, file: Path) -> Json:
                 f"{file}: {provider!r} is not a provider. Write one such as ollama, local, openai or anthropic."
             )
         model = f"{provider}:{model or ''}"
-    if not model and url and split_name(Settings().get("model"))[0] not in ("", "ollama"):
+    if not model and url and default_provider not in ("", "ollama"):
         raise SetupError(
             f"{file}: name the model that runs at {url}, since your settings name one of another provider."
         )
     arguments = {"model": model, "base_url": url, "temperature": table.get("temperature")}
     # A folder can come from anyone, so an address in it does not get the user's key.
-    if url and url != Settings().get("base_url"):
+    if url and url != settings.get("base_url"):
         arguments["api_key"] = "none"
     return arguments | {"max_tokens_per_response": table.get("max_tokens")}

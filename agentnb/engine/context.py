@@ -13,7 +13,7 @@ from agentnb.engine.session import Compaction, Session, Turn
 MAX_RESULT_TOKENS = 8000
 _BRIEF_TOKENS = 40
 _OVERFLOW_TRIES, _LEAST_WINDOW = 5, 1024
-HEADINGS = {"variable": "Variables:", "stored": "From memory:"}
+_HEADINGS = {"variable": "Variables:", "stored": "From memory:"}
 _SUMMARISE = (
     "You keep notes on a conversation, so that it can go on without its older part. Write the updated notes: "
     "the user's aims and wishes, names, figures, decisions and open questions. Be brief, and add nothing."
@@ -150,7 +150,7 @@ class Context:
 def _with_news(message: Message, told: dict[str, str]) -> Message:
     """Put before a prompt the variables and memories that the model has not yet been told of, and after it its form."""
     sections = []
-    for kind, heading in HEADINGS.items():
+    for kind, heading in _HEADINGS.items():
         if lines := [
             fact.text for fact in message.facts if fact.kind == kind and fact.text and told.get(fact.id) != fact.text
         ]:
@@ -165,7 +165,7 @@ def form_of(message: Message) -> str:
 
 def with_variables(message: Message, lines: list[str]) -> Message:
     """A fitted prompt, with these lines in place of the variables that it was to tell of."""
-    heading, known = HEADINGS["variable"], {fact.text for fact in message.facts}
+    heading, known = _HEADINGS["variable"], {fact.text for fact in message.facts}
     first, _, rest = message.text.partition("\n\n")
     prompt = rest if first.startswith(heading) and known.issuperset(first.split("\n")[1:]) else message.text
     return replace(message, text="\n".join([heading, *lines, "", prompt]) if lines else prompt)

@@ -43,8 +43,8 @@ class CellApprover(Approver):
         if decision.allowed:
             self._already_run.add(key)
             if self._by_user and is_contained:
-                self._remembered.add(key)
-                self._remembered.add(self._for_host(key))
+                for yes in {key, self._for_host(key)}:
+                    self._remembered.add(yes)
         return decision
 
     def describe(self, tool: ToolDef, call: ToolCall) -> str:

@@ -57,7 +57,8 @@ class Copy:
             value.clear()
             value.update(whole)
         elif is_a(value, "numpy", "ndarray"):
-            value.resize(contents.shape, refcheck=False)
+            if value.shape != contents.shape:
+                value.resize(contents.shape, refcheck=False)
             value[...] = contents
         elif is_a(value, "pandas", "DataFrame", "Series"):
             value._update_inplace(contents)
@@ -92,9 +93,8 @@ def _changeable(values: Any) -> list[Any]:
 
 @lru_cache(maxsize=1024)
 def _is_inert(kind: type) -> bool:
-    is_scalar = (
-        kind.__module__.startswith(("numpy", "datetime", "decimal", "pandas._libs")) and kind.__name__ != "ndarray"
-    )
+    is_array = any(base.__name__ == "ndarray" for base in kind.__mro__)
+    is_scalar = kind.__module__.startswith(("numpy", "datetime", "decimal", "pandas._libs")) and not is_array
     return is_scalar or issubclass(kind, _IMMUTABLE) or kind.__name__ in ("Timestamp", "Timedelta")
 
 

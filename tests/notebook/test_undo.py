@@ -39,6 +39,8 @@ def undone(setup, agent, user=""):
             "not x.columns.name and not x.attrs",
         ),
         ("x = y = pl.DataFrame({'n': [1]})", "x.replace_column(0, x['n'].cast(float))", "y['n'].dtype == pl.Int64"),
+        ("x = np.ma.array([1, 2])", "x[0] = 9", "x.tolist() == [1, 2]"),
+        ("x = np.ma.array([1, 2])", "x[0] = np.ma.masked", "x.tolist() == [1, 2]"),
         ("x = 1", "try:\n    1 / 0\nexcept Exception as x:\n    pass", "x == 1"),
     ],
 )
