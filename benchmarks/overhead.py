@@ -36,6 +36,13 @@ def time_map(url, rows, concurrency):
     return time.perf_counter() - start
 
 
+def report_rate(when):
+    with instant_server(0.05) as url:
+        time_map(url, 32, 32)
+        rates = sorted(rows / 32 * 0.05 / time_map(url, rows, 32) for rows in range(3200, 3360, 32))
+    print(f"  share of the ideal rate at 50 ms and 32 in flight, {when}: {', '.join(f'{rate:.1%}' for rate in rates)}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", help="the Python of the peers' environment")
@@ -51,16 +58,12 @@ def main():
             )
             if costs:
                 print(f"  {own / min(costs.values()):.2f} of the best peer's")
+        report_rate("on a new tape")
         time_map(url, 10, 8)
         for rows in (options.rows // 10, options.rows):
             seconds, peak = time_map(url, rows, 8), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
             print(f"  {seconds:.1f} s, {seconds / rows * 1000:.2f} ms a row, peak memory {peak:.0f} MB")
-    with instant_server(0.05) as url:
-        time_map(url, 32, 32)
-        rates = sorted(rows / 32 * 0.05 / time_map(url, rows, 32) for rows in range(3200, 3360, 32))
-        print(
-            f"  at 50 ms and 32 in flight, as a share of the ideal rate: {', '.join(f'{rate:.1%}' for rate in rates)}"
-        )
+    report_rate("with all those rows on the tape")
 
 
 if __name__ == "__main__":

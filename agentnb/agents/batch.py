@@ -127,8 +127,13 @@ class Batch:
             confirm(f"Let the pup call {', '.join(names)} for every row, without asking again?", refusal)
         return "none" if self.settings.approve == "none" else "all"
 
+    def _room(self) -> int:
+        """At full speed on our own threads, a few more rows queue, so that a thread never waits for its next one."""
+        may_queue = self.executor is None and self._allowed == self.concurrency
+        return int(self._allowed) + may_queue * (self.concurrency // 4)
+
     def _submit(self, executor: Executor, job: RowJob, ask: _Ask) -> None:
-        while len(self._pending) >= int(self._allowed) or not self._can_afford(ask):
+        while len(self._pending) >= self._room() or not self._can_afford(ask):
             if not self._pending:
                 raise self.spending.exhausted()
             self._collect()
