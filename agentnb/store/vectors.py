@@ -13,15 +13,17 @@ from agentnb.store.memory import Shelf
 
 Embedder = Callable[[Sequence[str]], NDArray[np.float32]]
 _BATCH = 512
+# In memory each component is one byte, which moves a cosine by about 0.002.
+_STEPS = 127
 
 # For each shelf, blocks of vectors in the order of their places. Growing adds a block, so nothing large is copied.
-_loaded: WeakKeyDictionary[Database, dict[int, tuple[int, list[NDArray[np.float32]]]]] = WeakKeyDictionary()
+_loaded: WeakKeyDictionary[Database, dict[int, tuple[int, list[NDArray[np.int8]]]]] = WeakKeyDictionary()
 _lock = threading.Lock()
 
 
 def similarities(shelf: Shelf, embedder: Embedder, query: str, base: int, last: int) -> NDArray[np.float32]:
     """The cosine of the query with each entry, by the entry's number. Entries without a vector get one now."""
-    [wanted] = embedder([query])
+    [wanted] = embedder([query]) / _STEPS
     with _lock:
         shelves = _loaded.setdefault(shelf.database, {})
         size, blocks = shelves.get(base, (0, []))
@@ -39,7 +41,7 @@ def similarities(shelf: Shelf, embedder: Embedder, query: str, base: int, last: 
             blocks.append(_block(shelf, base + held, min(_BATCH, last + 1 - held), len(wanted)))
             held += len(blocks[-1])
         shelves[base] = len(shelf), blocks
-        return np.concatenate([block @ wanted for block in blocks])[: last + 1]
+        return np.concatenate([block.astype(np.float32) @ wanted for block in blocks])[: last + 1]
 
 
 def _embed_missing(shelf: Shelf, embedder: Embedder, first: int, last: int) -> None:
@@ -62,8 +64,10 @@ def _embed_missing(shelf: Shelf, embedder: Embedder, first: int, last: int) -> N
             scope.current().stop.check()
 
 
-def _block(shelf: Shelf, first: int, count: int, width: int) -> NDArray[np.float32]:
+def _block(shelf: Shelf, first: int, count: int, width: int) -> NDArray[np.int8]:
     rows = shelf.database.query("SELECT * FROM entry_vectors WHERE place BETWEEN ? AND ?", first, first + count - 1)
-    block, data = np.zeros((count, width), np.float32), b"".join(vector for _, vector in rows)
-    block[[place - first for place, _ in rows]] = np.frombuffer(data, "<f2").reshape(-1, width)
+    block, data = np.zeros((count, width), np.int8), b"".join(vector for _, vector in rows)
+    block[[place - first for place, _ in rows]] = np.rint(
+        np.frombuffer(data, "<f2").reshape(-1, width) * np.float32(_STEPS)
+    )
     return block
