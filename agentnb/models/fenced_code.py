@@ -9,7 +9,9 @@ from agentnb.engine.messages import Message, ToolCall
 from agentnb.engine.model import Reply, Request
 from agentnb.engine.tool import ADDED, PLOT_SHOWN, ToolDef
 from agentnb.models.call_markup import recover_calls
+from agentnb.models.choices import add_choice
 from agentnb.models.grounding import stems
+from agentnb.models.rounding import rounded_rightly
 from agentnb.models.signatures import read_calls, signature, source_of
 from agentnb.models.text_history import BLOCK, Complete, as_output, as_plain, exchanges
 
@@ -37,7 +39,7 @@ _ADDED_LINE = re.compile(f".*{ADDED}\n")
 _STOP = "```\n\n"
 
 
-def ask(request: Request, tool: ToolDef, complete: Complete) -> Reply:
+def ask(request: Request, tool: ToolDef, can_constrain: bool, complete: Complete) -> Reply:
     [field] = tool.parameters["properties"]
     others = {other.name: other for other in request.tools if other is not tool}
 
@@ -82,6 +84,10 @@ def ask(request: Request, tool: ToolDef, complete: Complete) -> Reply:
             last = plain.messages[-1]
             nudged = [*plain.messages[:-1], replace(last, text=f"{last.text}\n\n{_ANSWER_NOW}")]
             reply, live = complete(replace(plain, messages=nudged, stop=["```"]), hold_calls=False)
+    if not reply.calls and reply.text and reply.finish == "stop" and request.messages[-1].role == "tool":
+        reply.text = rounded_rightly(reply.text, "\n".join(one.text for one in request.messages))
+        if can_constrain:
+            add_choice(reply, request, plain, complete)
     live.finish(reply.text)
     return reply
 
@@ -95,7 +101,7 @@ def _has_just_run(calls: Sequence[ToolCall], messages: Sequence[Message]) -> boo
 
 def _write_result(message: Message) -> str:
     if message.key == "unreadable":
-        return "That was cut off, and not run. Write much shorter code, with no comments."
+        return "That was cut off, and not run. Write three lines of code at most, with no comments and no functions."
     if message.key == "":
         return "That worked. If I asked for a value, write code that prints it. If not, say what you changed."
     if message.key == PLOT_SHOWN and not message.images:
@@ -123,13 +129,21 @@ def _reminded(messages: Sequence[Message]) -> list[Message]:
 
 
 def _out_of_a_rut(messages: Sequence[Message]) -> list[Message]:
-    """A small model copies its own failed code without end. After two failures running, it no longer sees that code."""
+    """A small model copies its own failed code without end. After two alike failures, that code is hidden."""
     kept: list[Message] = []
     for message in messages:
         kept.append(message)
         if message.status == "interrupted" and len(kept[-2].calls) == 1:
             del kept[-2:]
         tail = kept[-4:]
-        if [(one.role, one.status) for one in tail] == [("assistant", "ok"), ("tool", "error")] * 2:
+        if [(one.role, one.status) for one in tail] == [("assistant", "ok"), ("tool", "error")] * 2 and _alike(
+            tail[1], tail[3]
+        ):
             kept[-4:] = [Message("user", "Use the simplest pandas code that does this, in three lines at most.")]
     return kept
+
+
+def _alike(one: Message, other: Message) -> bool:
+    """Whether two failures are of one kind. If not, the model is getting somewhere."""
+    kinds = [re.findall(r"^(\w+): ", failure.key or "", re.MULTILINE)[-1:] for failure in (one, other)]
+    return kinds[0] == kinds[1] or not all(kinds)

@@ -13,7 +13,7 @@ DEFAULT_MAX_TOKENS = 1024
 def ask(request: Request, can_constrain: bool, complete: Complete) -> Reply:
     request = replace(request, max_tokens=request.max_tokens or DEFAULT_MAX_TOKENS)
     if code_tool := next((tool for tool in request.tools if tool.language), None):
-        return fenced_code.ask(request, code_tool, complete)
+        return fenced_code.ask(request, code_tool, can_constrain, complete)
     if request.tools:
         return written_calls.ask(request, can_constrain, complete)
     request = request.for_small_model(request) if request.for_small_model else request

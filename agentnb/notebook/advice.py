@@ -14,7 +14,8 @@ from agentnb.notebook.variables import is_a
 _DATE_PARTS = ("year", "quarter", "month", "day", "weekday", "hour")
 _NOT_NUMBERS = re.compile(
     r"dtype '?(str|string|object)'? does not support|could not convert|unable to parse string|invalid literal for int"
-    r"|agg function failed|cannot perform reduction|between instances of 'str'|unsupported operand type.*'str'",
+    r"|no numeric types|agg function failed|cannot perform reduction|between instances of 'str'"
+    r"|unsupported operand type.*'str'",
     re.IGNORECASE,
 )
 

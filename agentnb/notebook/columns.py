@@ -49,8 +49,18 @@ def labels_in_place_of(name: str, table: Any, column: str, wanted: str, is_guess
     return f"{values}.dropna().unique().tolist()[:{MAX_LABELS}]" if is_guess or is_near else None
 
 
-def mentions(table: Any, column: str, part: str) -> bool:
-    return any(part in text for text in _texts(table, column))
+def holder_in_place_of(table: Any, column: str, wanted: str) -> str | None:
+    """The one other column that has a label which this one lacks, unless the two hold the same kind of thing."""
+    own = set(_texts(table, column))
+    if not own or wanted in own:
+        return None
+    texts = [other for other, dtype in table.dtypes.head(200).items() if dtype.kind == "O" and isinstance(other, str)]
+    holders = [other for other in texts if table[other].ndim == 1 and table[other].isin([wanted]).any()]
+    return holders[0] if len(holders) == 1 and own.isdisjoint(_texts(table, holders[0])) else None
+
+
+def mentions(table: Any, column: str, part: str, in_any_case: bool) -> bool:
+    return any(part.lower() in text.lower() if in_any_case else part in text for text in _texts(table, column))
 
 
 def real_column(table: Any, wanted: str) -> str | None:

@@ -1,6 +1,7 @@
 """Mends the slips of small models, before approval. Code that would give a right result keeps its meaning."""
 
 import ast
+import keyword
 import os
 import re
 from collections.abc import Collection
@@ -8,7 +9,7 @@ from functools import partial
 
 from agentnb.engine.messages import Json
 from agentnb.engine.tool import ADDED
-from agentnb.notebook import columns, python_code
+from agentnb.notebook import columns, python_code, statistics_slips
 from agentnb.notebook.variables import is_a
 
 _IMPORTS = {
@@ -23,8 +24,6 @@ _IMPORTS = {
 }
 _IN_SCIPY = "pearsonr spearmanr skew kurtosis shapiro normaltest zscore ttest_ind f_oneway chi2_contingency linregress"
 _IMPORTS |= {name: f"from scipy.stats import {name}" for name in _IN_SCIPY.split()}
-_PAIRED = {"pearsonr", "spearmanr", "kendalltau", "linregress", "ttest_rel"}
-_UNPAIRED = {"skew", "kurtosis", "shapiro", "normaltest", "anderson", "kstest", "ttest_ind", "f_oneway", "percentile"}
 _BLANKS = ("", "nan", "na", "n/a", "null", "none")
 _COUNTS_GAPS = re.compile(r"(is|not)(na|null)\(\)\.(sum|mean|any|all)")
 _NUMERIC_TYPE = re.compile(r"'?(int|float)", re.IGNORECASE)
@@ -36,17 +35,34 @@ def mend(code: str, namespace: Json, prompt: str, cells: Collection[str]) -> str
     tables = {
         name: value for name, value in list(namespace.items()) if name[:1] != "_" and is_a(value, "pandas", "DataFrame")
     }
+    code = _without_closing_words(code)
     if not python_code.visibly_writes(code):
         code = python_code.rewrite(code, partial(_imagined_file, tables=tables, prompt=prompt, cells=cells))
-        for slip in (_misspelt_column, _lossy_conversion, _text_as_dates, _gaps, _row_number):
+        for slip in (_misspelt_column, _lossy_conversion, _text_as_dates, _text_in_correlation, _row_number):
             code = python_code.rewrite(code, partial(slip, tables=tables))
-        code = _label_check(code, tables, prompt) + python_code.rewrite(code, _unprinted)
+        code = statistics_slips.mend(python_code.rewrite(code, _unprinted), tables, prompt)
+        code = _label_check(code, tables, prompt) + code
     missing = sorted(python_code.read_first(code) & _IMPORTS.keys() - namespace.keys())
     return "\n".join([*(_IMPORTS[name] for name in missing), code])
 
 
 def _names(text: str, word: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text, re.IGNORECASE))
+
+
+def _without_closing_words(code: str) -> str:
+    """They end the block with their answer, which is not Python. What it names is printed instead."""
+    if python_code.parse(code).body:
+        return code
+    for line in re.finditer(r"\n(?=[^\s#)\]}])(?!\w+ *[-+*/.,(\[=])(\w*)", code):
+        start, rest = code[: line.start()], code[line.start() :]
+        if not keyword.iskeyword(line[1]) and not re.search(r"=|print", rest):
+            named = sorted(
+                name for name in python_code.bound(start) if re.search(rf"(?<!\w){name}(?![\w(]|\.\w)", rest)
+            )
+            if named:
+                return "\n".join([start, *(f"print('{name}:', {name})" for name in named)])
+    return code
 
 
 def _imagined_file(node: ast.AST, tree: ast.Module, tables: Json, prompt: str, cells: Collection[str]) -> str | None:
@@ -117,18 +133,26 @@ def _label_check(code: str, tables: Json, prompt: str) -> str:
         match node:
             case ast.Compare(source, [ast.Eq() | ast.NotEq()], [ast.Constant(str(wanted))]):
                 test = f"eq({wanted!r})"
-            case ast.Call(ast.Attribute(ast.Attribute(source, "str"), "contains"), [ast.Constant(str(wanted))], []):
-                test = f"str.contains({wanted!r})"
+            case ast.Call(ast.Attribute(ast.Attribute(source, "str"), "contains"), [ast.Constant(str(wanted))], words):
+                if not all(word.arg in ("case", "na") and isinstance(word.value, ast.Constant) for word in words):
+                    continue
+                test = f"str.contains({', '.join([repr(wanted), *map(ast.unparse, words)])})"
             case _:
                 continue
         if not (found := _column(source, tree, tables)) or wanted.strip().lower() in _BLANKS:
             continue
         name, column = found
-        if isinstance(node, ast.Call) and (not wanted.isalnum() or columns.mentions(tables[name], column, wanted)):
+        if isinstance(node, ast.Call) and (
+            not wanted.isalnum() or columns.mentions(tables[name], column, wanted, "case=False" in test)
+        ):
             continue
-        if labels := columns.labels_in_place_of(name, tables[name], column, wanted, not _names(prompt, wanted)):
-            start = f"No row has {wanted!r}. There are: "
-            return f"assert {ast.unparse(source)}.{test}.any(), {start!r} + str({labels}){ADDED}\n"
+        if other := columns.holder_in_place_of(tables[name], column, wanted):
+            advice = repr(f"{wanted!r} is not in the column {column!r}. It is in the column {other!r}.")
+        elif labels := columns.labels_in_place_of(name, tables[name], column, wanted, not _names(prompt, wanted)):
+            advice = f"{f'No row has {wanted!r}. There are: '!r} + str({labels})"
+        else:
+            continue
+        return f"assert {ast.unparse(source)}.{test}.any(), {advice}{ADDED}\n"
     return ""
 
 
@@ -154,26 +178,18 @@ def _text_as_dates(node: ast.AST, tree: ast.Module, tables: Json) -> str | None:
     return None
 
 
-def _gaps(node: ast.AST, tree: ast.Module, tables: Json) -> str | None:
-    """One missing value makes SciPy's result nan, which they then report as no effect."""
+def _text_in_correlation(node: ast.AST, tree: ast.Module, tables: Json) -> str | None:
+    """They correlate a whole table, or some of its rows, though it has columns of text."""
     match node:
-        case ast.Call(ast.Attribute(attr=test) | ast.Name(test), given, words) if test in _PAIRED | _UNPAIRED:
-            samples = [one for one in given if isinstance(one, ast.Subscript) and isinstance(one.slice, ast.Constant)]
-        case _:
-            return None
-    names = [ast.literal_eval(sample.slice) for sample in samples]
-    table = tables.get(python_code.root(samples[0])) if samples else None
-    if table is None or not all(name in table.columns for name in names) or not table[names].isna().any(axis=None):
-        return None
-    whole: dict[ast.AST, str]
-    if test in _UNPAIRED:
-        whole = {sample: f"{ast.unparse(sample)}.dropna()" for sample in samples}
-    elif len(samples) == 2 and len({ast.unparse(sample.value) for sample in samples}) == 1:
-        whole = {one: f"{ast.unparse(one.value)}.dropna(subset={names})[{ast.unparse(one.slice)}]" for one in samples}
-    else:
-        return None
-    parts = [whole.get(part) or ast.unparse(part) for part in (*given, *words)]
-    return f"{ast.unparse(node.func)}({', '.join(parts)})"
+        case ast.Call(
+            ast.Attribute(ast.Name(name) | ast.Subscript(ast.Name(name), ast.Compare() | ast.BinOp()), "corr"),
+            [],
+            words,
+        ):
+            has_text = name in tables and any(dtype.kind == "O" for dtype in tables[name].dtypes)
+            if has_text and all(word.arg == "method" for word in words):
+                return f"{ast.unparse(node.func)}({', '.join([*map(ast.unparse, words), 'numeric_only=True'])})"
+    return None
 
 
 def _row_number(node: ast.AST, tree: ast.Module, tables: Json) -> str | None:

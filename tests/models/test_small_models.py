@@ -114,3 +114,38 @@ def test_a_guessed_label_stops_the_code_and_the_real_ones_are_told_only_once_it_
 
 def test_a_parameters_own_name_is_no_value(chat, booked):
     assert chat("Book me a train", 'book(town="town")', "Where to?") == "Where to?" and booked == []
+
+
+def test_code_that_fails_in_a_new_way_stays_in_view(small, model):
+    model.will(block("first_mistake"), block("1 / 0"), block("len(shop)"), "Two.")
+    small.must("%%agent --yes\nHow many?")
+    assert "first_mistake" in str(model.requests[2])
+
+
+@pytest.mark.parametrize(
+    ("prompt", "code", "replies", "ending"),
+    [
+        ('Dear? Answer "yes" or "no".', "1", ["It is cheap.", '"no"'], ' The answer is "no".'),
+        (
+            "Say 'dear' if so, and 'not dear' if not.",
+            "1",
+            ["It isn't dear.", '"not dear"'],
+            ' The answer is "not dear".',
+        ),
+        ('Dear? Answer "yes" or "no".', "1", ["It is cheap.", "Perhaps."], ""),
+        ('Dear? Answer "yes" or "no".', "1", ["No, it is cheap."], ""),
+        ('How many are "red" or "blue"?', "1", ["One."], ""),
+        ('Say how many are "red" or "blue".', "int((shop.price == 'red').sum())", ["Zero."], ""),
+    ],
+)
+def test_an_answer_ends_in_one_of_the_words_that_the_user_offered(small, model, prompt, code, replies, ending):
+    model.will(block(code), *replies)
+    small.must(f"%%agent --yes --out run\n{prompt}")
+    assert small.value("run.text") == replies[0] + ending and len(model.requests) == 1 + len(replies)
+    assert ("enum" in model.requests[-1].get("format", {})) == (len(replies) == 2)
+
+
+def test_a_figure_that_is_cut_short_is_rounded_but_a_bound_is_not(small, model):
+    model.will(block("print(38.785047, 0.0581, 7.129, 4.567)"), "38.78%, not 0.05, over 7.12, 4.57 and 9.99.")
+    small.must("%%agent --yes --out run\nWhat share?")
+    assert small.value("run.text") == "38.79%, not 0.05, over 7.12, 4.57 and 9.99."

@@ -35,6 +35,8 @@ def mended(code, namespace):
         ("print(np.sqrt(4))", "2.0"),
         ("len(shop)\nshop['Unit Price'].max() * 2\npass", "2 6.0"),
         ("len(shop); len(shop)", "2"),
+        ("rows = len(shop)\nThe answer is rows.", "rows: 2"),
+        ("print(shop[shop['Unit Price'] > 0].corr(method='pearson').shape)", "(1, 1)"),
         ("shop = pd.read_csv('shop.csv')\nprint(len(shop['town']))", "2"),
         ("df = pd.read_csv(\n    'data.csv')\nprint(len(df['town']))", "2"),
         ("print('\u00e9', shop['unit_price'].mean())", "\u00e9 2.0"),
@@ -49,11 +51,12 @@ def test_a_slip_is_mended(namespace, capsys, code, printed):
     assert capsys.readouterr().out.split() == printed.split()
 
 
-def test_missing_values_do_not_turn_a_test_into_nan(capsys):
-    namespace = {"rows": pd.DataFrame({"a": [1, 2, 3, 9], "b": [2, 4, 6, None]})}
-    code = "print(round(stats.pearsonr(rows['a'], rows['b'])[0], 3), skew(rows[rows.a > 0]['b'], bias=True))"
-    exec(mended(code, namespace), namespace)
-    assert capsys.readouterr().out == "1.0 0.0\n"
+def test_a_label_sought_in_the_wrong_column_stops_the_code_and_names_the_right_one(namespace):
+    with pytest.raises(AssertionError, match="It is in the column 'town'"):
+        exec(mended("shop[shop['sky'].str.contains('Hull', case=False)]", namespace), namespace)
+    namespace["shop"]["to"] = ["Ely", "York"]
+    code = "print(shop['town'] == 'York')"
+    assert mend(code, namespace, "Any from York?", []) == code
 
 
 def test_the_largest_row_is_printed_and_not_its_number(namespace, capsys):
@@ -96,6 +99,10 @@ def test_a_missing_label_stops_the_code_for_as_long_as_it_is_missing(namespace, 
         "shop = shop.fillna('Unknown')\nprint(shop['town'] == 'Unknown')",
         "print(shop['shut'].dt.month)",
         "print(np.sqrt(4)",
+        "rows = len(shop)\nshop.head(rows",
+        "rows = len(shop)\nfor row in rows",
+        "shop[['sold', 'Unit Price']].corr()",
+        "print(shop['town'].str.contains('hull', case=False))",
     ],
 )
 def test_code_is_left_alone_where_a_change_could_alter_its_meaning(namespace, code):
