@@ -115,7 +115,7 @@ class AgentSession(Face):
     def guard_summary(self) -> dict[str, int]:
         """Turns count within the last request. Tokens and tool calls count since `reset_guards()`."""
         limits, turns = self._limits(self.settings()), self._turns_used
-        tokens = max(0, self.session.spent - self.session.reset_at[0])
+        tokens = self._tokens_used()
         return {
             "turns_used": turns,
             "turns_remaining": max(0, limits.max_turns - turns),
@@ -128,6 +128,9 @@ class AgentSession(Face):
         session, self._turns_used = self._refreshed(), 0
         session.change({"reset": [session.spent, session.tool_calls]})
         save(self.store, session)
+
+    def _tokens_used(self) -> int:
+        return max(0, self.session.spent - self.session.reset_at[0])
 
     def _limits(self, settings: Settings) -> LoopGuards:
         """Arguments come first, then `guards=`, then the settings."""
@@ -153,7 +156,7 @@ class AgentSession(Face):
 
     def _respond(self, message: Message, options: Options) -> None:
         settings, session = self.settings(options), self._refreshed()
-        options.run.meter = meter = Meter(self._limits(settings), session.spent - session.reset_at[0])
+        options.run.meter = meter = Meter(self._limits(settings), self._tokens_used())
         if self.approve and not options.approver:
             options.approver = Approver("none" if settings.approve == "none" else "ask", self.approve)
         prompt = session.system_prompt

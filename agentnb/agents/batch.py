@@ -172,7 +172,7 @@ class Batch:
 
     def _react(self, ask: _Ask, outcome: Outcome) -> None:
         """Stop the batch, slow it down, or let it gather speed again."""
-        if outcome.fatal:
+        if outcome.fatal and not self._is_forbidden_alone(outcome.fatal):
             forget_servers()
             raise outcome.fatal
         if outcome.answer.status == "failed" and self._failures_around(ask) >= FAILURES_IN_A_ROW:
@@ -181,6 +181,11 @@ class Batch:
         if outcome.rate_limited:
             self._slow_down()
         self._allowed = min(self.concurrency, self._allowed + 0.25 / self._allowed)
+
+    def _is_forbidden_alone(self, error: PupError) -> bool:
+        """A firewall may forbid one row's text. If another row has been answered, the key is not at fault."""
+        is_forbidden = (error.details or {}).get("status") == 403
+        return is_forbidden and any(one.status == "ok" for one in self.answers.values())
 
     def _failures_around(self, ask: _Ask) -> int:
         """Neighbours in the table count, since a rerun asks for its scattered failures one after another."""

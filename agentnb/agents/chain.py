@@ -102,8 +102,8 @@ class Chain(Face):
         known, templates = set(_ALWAYS), []
         for at, step in enumerate(self.steps):
             earlier = [other.name for other in self.steps[:at]]
-            if step.name in earlier or {step.name, step.output} & {*_ALWAYS}:
-                raise SetupError(f"The name {step.name!r} is taken. Give the step another.")
+            if taken := ({step.name} & {*earlier}) | ({step.name, step.output} & {*_ALWAYS}):
+                raise SetupError(f"The name {taken.pop()!r} is taken. Give the step {step.name!r} another.")
             if step.back_to and step.back_to not in earlier:
                 raise SetupError(f"The step {step.name!r} goes back to {step.back_to!r}, which is not before it.")
             templates.append(step.load(self.builder, known))

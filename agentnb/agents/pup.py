@@ -155,6 +155,5 @@ def as_pup_error(error: Exception) -> PupError:
     if isinstance(error, GuardTripped):
         return PupError(str(error), PupError.GUARD_TRIPPED, {"guard": error.guard_name})
     subtype = PupError.MISSING_REQUIREMENTS if isinstance(error, _NEEDS) else PupError.MODEL_ERROR
-    return PupError(
-        str(error) if isinstance(error, AgentnbError) else repr(error), subtype, {"cause": type(error).__name__}
-    )
+    details = {"cause": type(error).__name__, "status": getattr(error, "status", None)}
+    return PupError(str(error) if isinstance(error, AgentnbError) else repr(error), subtype, details)

@@ -27,6 +27,8 @@ class Context:
         self.session, self.turn, self.emit = session, turn, emit
         self._caution = 1.0
         self._clipped: set[str] = set()
+        self.uncounted = 0
+        """Tokens spent on summaries, which the loop has yet to count."""
 
     def ask(self, model: Model, request: Request) -> Reply:
         guess = None
@@ -111,6 +113,7 @@ class Context:
         for piece in pieces:
             prompt = Message("user", f"Notes so far:\n{summary}\n\n{piece}" if summary else piece)
             reply = model.ask(Request(_SUMMARISE, [prompt], max_tokens=min(room // 6, 1000)), self._quietly)
+            self.uncounted += reply.usage.input_tokens + reply.usage.output_tokens
             self.emit(Summarised(reply))
             summary = _within(reply.text.strip() or summary or "(They were left out.)", room // 5)
         return summary

@@ -141,10 +141,11 @@ class Loop:
         new = usage.input_tokens - resent
         if new < 0:
             new = min(usage.input_tokens, self.turn.messages[-1].tokens)
+        spent, self._context.uncounted = new + usage.output_tokens + self._context.uncounted, 0
         self.meter.turns += 1
-        self.meter.tokens += new + usage.output_tokens
+        self.meter.tokens += spent
         context = usage.input_tokens + usage.output_tokens
-        self.session.count(self.turn, new + usage.output_tokens, context, len(reply.calls), reply.endpoint)
+        self.session.count(self.turn, spent, context, len(reply.calls), reply.endpoint)
 
     def _with_unique_id(self, call: ToolCall) -> ToolCall:
         call_id, taken = call.id, self.session.call_ids

@@ -46,6 +46,8 @@ class Run:
         self.value: Any = None
         self.stopped: str | None = None
         self.proposal = ""
+        self.needed_of_failed: dict[str, str] = {}
+        """For code that failed, the first lines, if later code rests on them."""
         self.notices: list[str] = []
         self.steps: list[TraceRow] = []
         self.replies: list[Reply] = []
@@ -97,8 +99,9 @@ class Run:
         """The Python that ran without an error or, after --propose, that was proposed."""
         if self.proposal:
             return self.proposal
-        ran = [row for row in self.steps if row.name == "python" and row.status == "ok"]
-        return "\n\n".join(row.arguments["code"] for row in ran if row.arguments and "code" in row.arguments)
+        ran = [(row.status, (row.arguments or {}).get("code")) for row in self.steps if row.name == "python"]
+        parts = [code if status == "ok" else self.needed_of_failed.get(str(code)) for status, code in ran]
+        return "\n\n".join(filter(None, parts))
 
     @property
     def messages(self) -> list[Json]:

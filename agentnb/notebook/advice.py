@@ -1,4 +1,4 @@
-"""Explains the errors that models misread, from names and types alone."""
+"""Explains the errors that models misread, from names, types and the error alone."""
 
 import ast
 import difflib
@@ -37,6 +37,10 @@ def advice(error: BaseException, line: str, code: str, namespace: Json) -> str:
     if isinstance(error, KeyError) and error.args:
         wanted = str(error.args[0]).removeprefix("Column not found: ")
         return _part_of_a_date(wanted, tables) or _nearest_column(wanted, tables)
+    if isinstance(error, AssertionError) and (
+        listed := re.fullmatch(r"No row has .*\. There are: (\[.*\])", str(error))
+    ):
+        return _nearest_labels(code, re.findall(r"'([^']+)'", listed[1]))
     if isinstance(error, AttributeError) and ".dt accessor" in str(error):
         return "That column is not of dates yet. Convert it first, with pd.to_datetime."
     if isinstance(error, NameError) and error.name and any(error.name in table.columns for table in tables.values()):
@@ -77,6 +81,17 @@ def _nearest_column(wanted: str, tables: Json) -> str:
     if close and known[close[0]] != wanted:
         return f"There is no column {wanted!r}. Write {known[close[0]]!r} instead."
     return ""
+
+
+def _nearest_labels(code: str, labels: list[str]) -> str:
+    """The labels are those that the error itself has listed."""
+    swaps = []
+    for wanted in dict.fromkeys(re.findall(r"""[=!]= ?['"]([^'"]+)['"]""", code)):
+        pairs = [(label, sorted([label.casefold(), wanted.casefold()], key=len)) for label in labels]
+        near = [label for label, (shorter, longer) in pairs if longer.startswith(shorter)]
+        if len(near) == 1 and wanted not in labels:
+            swaps.append(f"{near[0]!r} instead of {wanted!r}")
+    return f"Write {', and '.join(swaps)}." if swaps else ""
 
 
 def _conversions(code: str, tables: Json) -> Iterator[str]:

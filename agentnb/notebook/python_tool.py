@@ -15,7 +15,7 @@ from IPython.display import display
 from agentnb.engine.messages import Image, Json, clip
 from agentnb.engine.secrets import protect_environment
 from agentnb.engine.tool import ADDED, PLOT_SHOWN, ToolDef, ToolResult, as_text
-from agentnb.notebook import advice
+from agentnb.notebook import advice, python_code
 from agentnb.notebook.outputs import Outputs, intercepted
 from agentnb.notebook.variables import is_a
 from agentnb.tape.normalise import normalise
@@ -45,6 +45,8 @@ class Execution:
         self._images: list[Image] = []
         self._shown = 0
         self._last = ""
+        self.before_failure = ""
+        """The whole statements that had run when the code failed."""
 
     def run(self, code: str) -> ToolResult:
         protect_environment(always=True)
@@ -53,7 +55,7 @@ class Execution:
             try:
                 self._execute(code)
             except (Exception, SystemExit) as error:
-                failure = error
+                failure, self.before_failure = error, _before_failure(error)
             finally:
                 self._flush_figures(keep=failure is None)
         if self._shown > MAX_SHOWN_CHARACTERS:
@@ -132,6 +134,15 @@ def _is_plot(value: Any) -> bool:
 def _failed_line(error: BaseException) -> str:
     lines = [frame.line for frame in traceback.extract_tb(error.__traceback__) if frame.filename == _FILE]
     return next((line for line in lines[-1:] if line and not line.endswith(ADDED)), "")
+
+
+def _before_failure(error: BaseException) -> str:
+    failed = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == _FILE]
+    if not failed or not failed[0]:
+        return ""
+    lines = linecache.getlines(_FILE)
+    ends = [statement.end_lineno or 0 for statement in python_code.parse("".join(lines)).body]
+    return "".join(lines[: max((end for end in ends if end < failed[0]), default=0)]).rstrip()
 
 
 def _cause(error: BaseException) -> str:

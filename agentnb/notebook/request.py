@@ -15,7 +15,7 @@ from agentnb.engine.session import Session
 from agentnb.engine.shape import Shape
 from agentnb.engine.tool import ToolDef, ToolResult
 from agentnb.models.adapted import Adapted
-from agentnb.notebook import slips
+from agentnb.notebook import python_code, slips
 from agentnb.notebook.approver import CellApprover
 from agentnb.notebook.attachments import attachments
 from agentnb.notebook.figures import unbacked
@@ -67,6 +67,7 @@ class Request:
         options.tools = self._tools()
         self.attached = [*attachments(prompt, notebook.namespace), *cell.attached]
         self._hidden: set[str] = set()
+        self._ran: list[tuple[str, str | None]] = []
         self.message = self._message()
 
     def _face(self) -> Face:
@@ -150,11 +151,15 @@ class Request:
         def work() -> ToolResult:
             self.snapshot.before(code)
             try:
-                return Execution(self.notebook.shell, self.view.outputs).run(code)
+                return execution.run(code)
             finally:
                 self.snapshot.after(code)
 
-        return self.on_kernel_thread(work)
+        execution = Execution(self.notebook.shell, self.view.outputs)
+        result = self.on_kernel_thread(work)
+        self._ran.append((code, None if result.status == "ok" else execution.before_failure))
+        self.options.run.needed_of_failed = _needed_of_failed(self._ran)
+        return result
 
     def _propose(self, code: str) -> ToolResult:
         run = self.options.run
@@ -218,6 +223,16 @@ class Request:
         if loose := unbacked(run.text, sources):
             remarks.append(f"not printed by any tool: {', '.join(loose[:5])}{', ...' * (len(loose) > 5)}")
         return remarks
+
+
+def _needed_of_failed(ran: list[tuple[str, str | None]]) -> dict[str, str]:
+    """For each failed piece of code, the part that ran, if working code after it reads what that changed."""
+    needed, wanted = dict[str, str](), set[str]()
+    for code, part in reversed(ran):
+        if part is None or python_code.changed(part) & wanted:
+            needed |= {code: part} if part else {}
+            wanted = wanted - python_code.bound(part or code) | python_code.read_first(part or code)
+    return needed
 
 
 def tool_names(names: str) -> list[str]:

@@ -132,6 +132,16 @@ def test_a_hopeless_batch_stops(model, failure, cause, most):
     )
 
 
+def test_one_forbidden_row_fails_alone_but_a_forbidden_key_stops_the_batch(model):
+    model.script = lambda body: Raw({}, 403) if asked(body) == "3" else doubled(body)
+    pup = Pup("Double.", json_response=int)
+    for _ in range(2):
+        assert pup.map(numbers(6), concurrency=1).status.tolist() == ["ok"] * 3 + ["failed"] + ["ok"] * 2
+    model.script = lambda body: Raw({}, 403)
+    with pytest.raises(PupError, match="may not use"):
+        Pup("Triple.", json_response=int).map(numbers(6))
+
+
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize("temperature", [0, 1])
 def test_after_ctrl_c_or_death_no_finished_row_is_paid_for_twice(model, how, temperature):

@@ -33,6 +33,16 @@ def test_old_results_shrink_before_any_turn_is_summarised():
     ]
 
 
+def test_summaries_count_towards_the_budget():
+    agent = AgentSession(model=ScriptedModel(chatty, window=2000), tools=[dump], max_tokens_budget=10**6)
+    for page in range(25):
+        before = agent.guard_summary()["tokens_used"]
+        agent.chat(f"Page {page}")
+        if summaries := agent.last_run.summaries:
+            break
+    assert agent.guard_summary()["tokens_used"] - before > sum(one.usage.input_tokens for one in summaries) > 500
+
+
 def test_a_thousand_turns_cost_no_more_work_or_space_at_the_end_than_early_on(tmp_path):
     model = ScriptedModel(chatty, window=8192)
     store = DiskSessionStore(tmp_path / "sessions")

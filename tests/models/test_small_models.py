@@ -149,3 +149,21 @@ def test_a_figure_that_is_cut_short_is_rounded_but_a_bound_is_not(small, model):
     model.will(block("print(38.785047, 0.0581, 7.129, 4.567)"), "38.78%, not 0.05, over 7.12, 4.57 and 9.99.")
     small.must("%%agent --yes --out run\nWhat share?")
     assert small.value("run.text") == "38.79%, not 0.05, over 7.12, 4.57 and 9.99."
+
+
+def test_code_that_ignores_the_year_asked_about_is_written_again_before_it_runs(small, model):
+    model.will(block("total = 1"), block("total = 2014"), "Done.", block("print(2015)"), "Done.")
+    assert "total = 1" not in small.must("%%agent --yes\nThe total in 2014?").text and small.value("total") == 2014
+    small.must("%%agent --yes\nAnd in 2015?")
+    assert len(model.requests) == 5
+
+
+def test_the_model_is_told_the_highest_and_lowest_of_a_printed_series(small, model):
+    small.must(
+        "wind = pd.Series([9.5, 10.25, -1, 3, 4], pd.Index(['Ely', 'St Ives', 'Hull', 'York', 'Rye'], name='town'))"
+    )
+    model.will(block("print(wind)"), "St Ives.", block("print(wind.describe())"), "Mild.")
+    small.must("%%agent --yes\nWhich is windiest?")
+    assert "highest is town St Ives, with 10.25.\nThe lowest is town Hull, with -1.00" in model.last_said()
+    small.must("%%agent --yes\nSum it up.")
+    assert "highest" not in model.last_said()

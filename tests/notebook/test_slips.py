@@ -51,6 +51,13 @@ def test_a_slip_is_mended(namespace, capsys, code, printed):
     assert capsys.readouterr().out.split() == printed.split()
 
 
+def test_the_nearest_of_the_listed_labels_are_suggested(namespace):
+    code = mended("shop[shop['sky'] == 'sunny'], shop[shop['sky'] == 'foggy']", namespace)
+    with pytest.raises(AssertionError) as caught:
+        exec(code, namespace)
+    assert advice(caught.value, "", code, namespace) == "Write 'sun' instead of 'sunny', and 'fog' instead of 'foggy'."
+
+
 def test_a_label_sought_in_the_wrong_column_stops_the_code_and_names_the_right_one(namespace):
     with pytest.raises(AssertionError, match="It is in the column 'town'"):
         exec(mended("shop[shop['sky'].str.contains('Hull', case=False)]", namespace), namespace)

@@ -112,6 +112,12 @@ def test_propose_runs_nothing_and_code_offers_what_worked(kernel, model):
     assert "ZeroDivisionError" in model.last_said(2) and kernel.must("%agent code").inserted == ["good = 1"]
 
 
+def test_code_keeps_the_start_of_a_failed_step_that_later_code_rests_on(kernel, model):
+    model.will(python("unused = 1\n1 / 0"), python("a = [\n1]\nb = 1 / 0\nc = 3"), python("print(a)"), "Done.")
+    kernel.must("%%agent --yes\nTry")
+    assert kernel.must("%agent code").inserted == ["a = [\n1]\n\nprint(a)"]
+
+
 def test_fix_sends_the_failing_cell_and_proposes_another(kernel, model):
     kernel.run("prices = {'tea': 2}\nprices['tee']")
     kernel.must("1 + 1")
