@@ -1,6 +1,7 @@
 """Gets an answer in the quoted words that a prompt offers, which small models put in words of their own."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,24 +12,27 @@ from agentnb.engine.model import Reply, Request
 from agentnb.models.text_history import Complete
 
 _QUOTED = r"""(?<!\w)["'\u201c\u2018](\w[\w -]{0,40})["'\u201d\u2019](?!\w)"""
-_CONDITION = r"""\s(?:if|when)\s(?:[^."\u201c\n]|\.\d){1,120}?"""
+_CONDITION = r"""\s(?:if|when)\s(?:(?!\s['\u2018])[^."\u201c\n]|\.\d){1,120}?"""
 # "a", "b" or "c"; and also: "a" if this, and "b" if that.
 _OFFER = re.compile(
     rf"(?:{_QUOTED}(?:{_CONDITION})?,\s){{0,8}}{_QUOTED}(?:,?\sor|{_CONDITION},?\s(?:or|and|else|otherwise))\s{_QUOTED}"
 )
-_ASKS = re.compile(r"\b(answer|say|repl[yi]|respon|report|state\b|output|string|word)", re.IGNORECASE)
+_ASKS = re.compile(
+    r"\b(answer|say|reply|respond|report|output)(:| with| either| only|.{1,40} as)? $"
+    r"|\b(answer|response)\W? (is|must|should)|\ba string\b",
+    re.IGNORECASE,
+)
 _DENIAL = re.compile(r"\b(?:not|non?)(?:\b|_)|n't", re.IGNORECASE)
 _MAX_PROMPT = 5000
 
 
-def add_choice(reply: Reply, request: Request, plain: Request, complete: Complete) -> None:
+def add_choice(reply: Reply, turn: Sequence[Message], plain: Request, complete: Complete) -> None:
     """Ask which word a finished answer means. Asked before it has answered, a small model takes the first."""
-    start = max(at for at, message in enumerate(request.messages) if message.role == "user")
-    prompt, *steps = request.messages[start:]
+    prompt, *steps = turn
     choices = _offered(prompt.text[-_MAX_PROMPT:]) if steps[-1].status == "ok" and not form_of(prompt) else []
     code = "\n".join(str(value) for step in steps for call in step.calls for value in call.arguments.values())
     # Words that the code selects by are names or values in the data.
-    selects = any(re.search(rf"""(==|!=|\w\[|isin\(\[|contains\() ?['"]{word}['"]""", code) for word in choices)
+    selects = any(re.search(rf"""(==|!=|\w\[|isin\([\[({{]|contains\() ?['"]{word}['"]""", code) for word in choices)
     if not choices or selects or _says_one(choices, reply.text):
         return
     quoted = [f'"{word}"' for word in choices]
@@ -46,7 +50,7 @@ def add_choice(reply: Reply, request: Request, plain: Request, complete: Complet
 
 
 def _offered(prompt: str) -> list[str]:
-    """The last list of alternatives that stands in a sentence about the answer."""
+    """The last list of alternatives that is given for the answer."""
     for found in reversed(list(_OFFER.finditer(prompt))):
         if _ASKS.search(re.split(r"[.?!]\s|\n", prompt[: found.start()])[-1]):
             return list(dict.fromkeys(re.findall(_QUOTED, found[0])))

@@ -37,7 +37,13 @@ def write_result(message: Message) -> str:
 def _extremes(output: str) -> str:
     """A small model cannot pick the largest of a printed Series, whose first line names its index."""
     rows, lines = _ROW.findall(output), output.split("\n")
-    if len(rows) < 5 or len(rows) != len(lines) - 2 or _ROW.match(lines[0]) or "dtype: " not in lines[-1]:
+    if (
+        len(rows) < 5
+        or len(rows) != len(lines) - 2
+        or _ROW.match(lines[0])
+        or ":" in lines[0]
+        or "dtype: " not in lines[-1]
+    ):
         return ""
     values = [float(value) for _, value in rows]
     ends = [("highest", max(values)), ("lowest", min(values))]

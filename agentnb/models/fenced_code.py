@@ -35,7 +35,7 @@ _WITHOUT_A_TABLE = exchanges("What is 17% of 240?", "```python\nprint(240 * 0.17
 _FROM_MEMORY = exchanges("From memory:\n- The vet is at Elm Road.\n\nWhere is the vet?", "The vet is at Elm Road.")
 _ANSWER_NOW = "That is done. Now answer in one sentence, with no code."
 _ADDED_LINE = re.compile(f".*{ADDED}\n")
-_YEAR = re.compile(r"\b(?:in|for|during|since|before|after|of|year) ((?:19|20)\d\d)\b(?![.,]\d)", re.IGNORECASE)
+_YEAR = re.compile(r"\b(?:in|for|during|since|year) ((?:19|20)\d\d)\b(?![.,]\d)", re.IGNORECASE)
 # A closing fence is followed by a blank line, and an opening one is not.
 _STOP = "```\n\n"
 
@@ -73,7 +73,11 @@ def ask(request: Request, tool: ToolDef, can_constrain: bool, complete: Complete
         ]
         again, _ = complete(replace(plain, messages=plain.messages + doubt, stop=[_STOP]), hold_calls=True, silent=True)
         reply.usage.output_tokens += again.usage.output_tokens
-        if again.finish == "stop" and (better := BLOCK.search(again.text)):
+        if (
+            again.finish == "stop"
+            and (better := BLOCK.search(again.text))
+            and not _ignored_years(better[1], request.messages)
+        ):
             reply.text, reply.finish = reply.text[: block.start()] + better[0], "stop"
     if block := BLOCK.search(reply.text):
         code, reply.text = block[1].rstrip(), reply.text[: block.start()].strip()
@@ -92,9 +96,10 @@ def ask(request: Request, tool: ToolDef, can_constrain: bool, complete: Complete
             nudged = [*plain.messages[:-1], replace(last, text=f"{last.text}\n\n{_ANSWER_NOW}")]
             reply, live = complete(replace(plain, messages=nudged, stop=["```"]), hold_calls=False)
     if not reply.calls and reply.text and reply.finish == "stop" and request.messages[-1].role == "tool":
-        reply.text = rounded_rightly(reply.text, "\n".join(one.text for one in request.messages))
+        turn = request.messages[max(at for at, one in enumerate(request.messages) if one.role == "user") :]
+        reply.text = rounded_rightly(reply.text, "\n".join(one.text for one in turn))
         if can_constrain:
-            add_choice(reply, request, plain, complete)
+            add_choice(reply, turn, plain, complete)
     live.finish(reply.text)
     return reply
 

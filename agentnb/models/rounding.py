@@ -4,13 +4,17 @@ import re
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 
 _DECIMAL = re.compile(r"(?<![\w.,])\d{1,30}\.\d{1,30}(?![.,]?\w)")
+_NUMBER = re.compile(r"(?<![\w.])\d{1,28}(?:\.\d{1,30})?(?!\.?\w)")
 _BOUND = re.compile(r"(than|over|above|least|exceeds|[>\u2265]=?) ?\$?$")
-_EXACT = Context(prec=61)
+_EXACT = Context(prec=62)
 
 
 def rounded_rightly(answer: str, given: str) -> str:
     """A figure stays if a given number rounds to it, or if it may be a bound, as a short one such as 0.05 often is."""
-    numbers = set(map(Decimal, _DECIMAL.findall(given)))
+    if re.search(r"truncat|floor|round\w* down", given, re.IGNORECASE):
+        return answer
+    numbers = set(map(Decimal, _NUMBER.findall(f"{given} {given.replace(',', '')}")))
+    numbers |= {number * 100 for number in numbers if number < 1}
 
     def mend(found: re.Match[str]) -> str:
         figure = Decimal(found[0])

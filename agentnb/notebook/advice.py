@@ -85,8 +85,9 @@ def _nearest_column(wanted: str, tables: Json) -> str:
 
 def _nearest_labels(code: str, labels: list[str]) -> str:
     """The labels are those that the error itself has listed."""
-    swaps = []
-    for wanted in dict.fromkeys(re.findall(r"""[=!]= ?['"]([^'"]+)['"]""", code)):
+    swaps, source = [], ast.unparse(python_code.parse(code))
+    checked = re.search(r"^assert \w+(\[.*?\])\.eq\(", source, re.MULTILINE)
+    for wanted in dict.fromkeys(re.findall(rf"{re.escape(checked[1])} [=!]= '([^']+)'", source) if checked else ()):
         pairs = [(label, sorted([label.casefold(), wanted.casefold()], key=len)) for label in labels]
         near = [label for label, (shorter, longer) in pairs if longer.startswith(shorter)]
         if len(near) == 1 and wanted not in labels:

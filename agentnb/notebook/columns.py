@@ -32,6 +32,15 @@ def numbers_from_text(name: str, table: Any, column: object) -> str | None:
     return f"pd.to_numeric({name}[{column!r}].str.replace(r'{pattern}', '', regex=True))" if pattern else None
 
 
+def has_words(table: Any) -> bool:
+    """Whether some column cannot be read as numbers."""
+    try:
+        table.head(50).astype(float)
+    except (TypeError, ValueError):
+        return True
+    return False
+
+
 def holds_dates_as_text(table: Any, column: object) -> bool:
     texts = _texts(table.head(1000), column)
     return bool(texts) and all(map(_DATE.fullmatch, texts))

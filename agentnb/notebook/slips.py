@@ -146,9 +146,15 @@ def _label_check(code: str, tables: Json, prompt: str) -> str:
             not wanted.isalnum() or columns.mentions(tables[name], column, wanted, "case=False" in test)
         ):
             continue
-        if other := columns.holder_in_place_of(tables[name], column, wanted):
+        other = columns.holder_in_place_of(tables[name], column, wanted)
+        if other and (
+            _names(code, other) or _names(prompt, f"{column} {wanted}") or _names(prompt, f"{column} is {wanted}")
+        ):
+            continue
+        is_guess = not _names(prompt, wanted) and not _names(prompt, f"{wanted}s")
+        if other:
             advice = repr(f"{wanted!r} is not in the column {column!r}. It is in the column {other!r}.")
-        elif labels := columns.labels_in_place_of(name, tables[name], column, wanted, not _names(prompt, wanted)):
+        elif labels := columns.labels_in_place_of(name, tables[name], column, wanted, is_guess):
             advice = f"{f'No row has {wanted!r}. There are: '!r} + str({labels})"
         else:
             continue
@@ -186,8 +192,7 @@ def _text_in_correlation(node: ast.AST, tree: ast.Module, tables: Json) -> str |
             [],
             words,
         ):
-            has_text = name in tables and any(dtype.kind == "O" for dtype in tables[name].dtypes)
-            if has_text and all(word.arg == "method" for word in words):
+            if name in tables and columns.has_words(tables[name]) and all(word.arg == "method" for word in words):
                 return f"{ast.unparse(node.func)}({', '.join([*map(ast.unparse, words), 'numeric_only=True'])})"
     return None
 

@@ -11,11 +11,15 @@ from agentnb.notebook import python_code
 _PAIRED = {"pearsonr", "spearmanr", "kendalltau", "linregress", "ttest_rel"}
 _UNPAIRED = {"skew", "kurtosis", "shapiro", "normaltest", "anderson", "kstest", "ttest_ind", "f_oneway", "percentile"}
 _OF_NORMALITY = {"shapiro", "normaltest", "jarque_bera"}
-_STATISTIC_THEN_P = _OF_NORMALITY | {"kstest", "pearsonr", "spearmanr", "ttest_ind", "ttest_rel", "f_oneway"}
-_P_VALUE = re.compile(r"(\w+_)?p(_?val(ue)?)?", re.IGNORECASE)
-_LEVEL = re.compile(r"(?<![\d.])0\.(?:10?|05|01|001)(?!\d)")
+_STATISTIC_THEN_P = _OF_NORMALITY | {"kstest", "ttest_ind", "ttest_rel", "f_oneway"}
+_P_VALUE = re.compile(r"(\w+_)?p_?val(ue)?", re.IGNORECASE)
+_SHARE = r"(0?\.\d+|\d+(?:\.\d+)? ?%)"
+_LEVEL = re.compile(
+    rf"(?:alpha|\u03b1|significance|p-value)\b[^.\d\n]{{0,40}}{_SHARE}|{_SHARE} (?:significance|level)", re.IGNORECASE
+)
 _OF_POPULATION = re.compile(r"population (formula|(standard deviation|variance) (of|formula))")
-_REPEATS = (ast.For, ast.While, ast.comprehension, ast.Lambda)
+_UNREPEATABLE = r"statsmodels|\.sample\(|random"
+_NOT_ONCE = (ast.For, ast.While, ast.comprehension, ast.Lambda)
 
 
 def mend(code: str, tables: Json, prompt: str) -> str:
@@ -66,7 +70,10 @@ def _sample_formula(node: ast.AST, tree: ast.Module, prompt: str) -> str | None:
     """Asked for the population's spread, they take pandas' default, which is the sample's."""
     match node:
         case ast.Call(ast.Attribute(attr="std" | "var") as method, [], []) if _OF_POPULATION.search(prompt):
-            if not re.search(r"(?<!not the )\bsample|ddof", prompt):
+            is_seen_to = re.search(r"ddof|- 1\)", ast.unparse(tree))
+            if not is_seen_to and not re.search(
+                r"(?<!not the )\bsample|ddof|estimat|unbiased|not (use )?the pop", prompt
+            ):
                 return f"{ast.unparse(method)}(ddof=0)"
     return None
 
@@ -74,13 +81,18 @@ def _sample_formula(node: ast.AST, tree: ast.Module, prompt: str) -> str | None:
 def _p_value_first(node: ast.AST, tree: ast.Module) -> str | None:
     """They take a test's statistic for its p-value."""
     match node:
-        case ast.Assign([ast.Tuple([ast.Name(first), ast.Name(second)])], test) if _called(test) in _STATISTIC_THEN_P:
-            if _P_VALUE.fullmatch(first) and not _P_VALUE.fullmatch(second):
-                return f"{second}, {first} = {ast.unparse(test)}"
-        case ast.Assign([ast.Name(name)], ast.Subscript(test, ast.Constant(0))) if _called(test) in _STATISTIC_THEN_P:
-            if _P_VALUE.fullmatch(name):
-                return f"{name} = {ast.unparse(test)}[1]"
+        case ast.Assign([ast.Tuple([ast.Name(first), ast.Name(second)])], test) if _names_p_value(first, test):
+            return None if _names_p_value(second, test) else f"{second}, {first} = {ast.unparse(test)}"
+        case ast.Assign([ast.Name(name)], ast.Subscript(test, ast.Constant(0))) if _names_p_value(name, test):
+            return f"{name} = {ast.unparse(test)}[1]"
     return None
+
+
+def _names_p_value(name: str, test: ast.AST) -> bool:
+    """Beside a correlation, a bare p may stand for Pearson."""
+    if _called(test) in ("pearsonr", "spearmanr"):
+        return bool(_P_VALUE.fullmatch(name))
+    return _called(test) in _STATISTIC_THEN_P and (name == "p" or bool(_P_VALUE.fullmatch(name)))
 
 
 def _test_of_each_value(node: ast.AST, tree: ast.Module, tables: Json) -> str | None:
@@ -99,10 +111,14 @@ def _with_verdict(code: str, prompt: str) -> str:
     """They read a test of normality backwards, so an added line prints what it means."""
     nodes = list(ast.walk(python_code.parse(code)))
     tests = {ast.unparse(node): node for node in nodes if isinstance(node, ast.Call) and _is_of_normality(node)}
-    if len(tests) != 1 or any(isinstance(node, _REPEATS) for node in nodes):
+    if len(tests) != 1 or any(isinstance(node, _NOT_ONCE) for node in nodes) or re.search(_UNREPEATABLE, code):
         return code
-    [test], levels = tests.values(), set(_LEVEL.findall(prompt))
-    level = levels.pop() if len(levels) == 1 else "0.05"
+    [test] = tests.values()
+    if any(isinstance(node, ast.IfExp | ast.BoolOp) and _is_conditional(test, node) for node in nodes):
+        return code
+    shares = {float(text.rstrip(" %")) / (100 if "%" in text else 1) for text in map("".join, _LEVEL.findall(prompt))}
+    if len(shares) > 1 or (level := max(shares, default=0.05)) > 0.2:
+        return code
     call = f"{ast.unparse(test.func)}({', '.join(map(ast.unparse, test.args))}, nan_policy='omit')"
     verdict = f"'is not normal' if {call}.pvalue.min() < {level} else 'looks normal'"
     holder = [node for node in nodes if isinstance(node, ast.stmt) and test in ast.walk(node)][-1]
@@ -122,3 +138,8 @@ def _is_of_normality(test: ast.Call) -> bool:
         case [ast.Call() as sample, ast.Constant("norm")] if not test.keywords:
             return _called(test) == "kstest" and _called(sample) == "zscore"
     return False
+
+
+def _is_conditional(test: ast.Call, node: ast.IfExp | ast.BoolOp) -> bool:
+    always_run = node.test if isinstance(node, ast.IfExp) else node.values[0]
+    return test in ast.walk(node) and test not in ast.walk(always_run)

@@ -135,7 +135,9 @@ def test_code_that_fails_in_a_new_way_stays_in_view(small, model):
         ('Dear? Answer "yes" or "no".', "1", ["It is cheap.", "Perhaps."], ""),
         ('Dear? Answer "yes" or "no".', "1", ["No, it is cheap."], ""),
         ('How many are "red" or "blue"?', "1", ["One."], ""),
-        ('Say how many are "red" or "blue".', "int((shop.price == 'red').sum())", ["Zero."], ""),
+        ('Report whether "age" or "fare" has gaps.', "0", ["Neither has."], ""),
+        ("Recode with: " + "'c' if k=0, " * 40, "0", ["Done."], ""),
+        ('Your answer should count those that are "red" or "blue".', "int((shop.price == 'red').sum())", ["Zero."], ""),
     ],
 )
 def test_an_answer_ends_in_one_of_the_words_that_the_user_offered(small, model, prompt, code, replies, ending):
@@ -149,6 +151,9 @@ def test_a_figure_that_is_cut_short_is_rounded_but_a_bound_is_not(small, model):
     model.will(block("print(38.785047, 0.0581, 7.129, 4.567)"), "38.78%, not 0.05, over 7.12, 4.57 and 9.99.")
     small.must("%%agent --yes --out run\nWhat share?")
     assert small.value("run.text") == "38.79%, not 0.05, over 7.12, 4.57 and 9.99."
+    model.will(block("print(0.125, 12.57, 25, 25.07)"), "12.5% of 25.0")
+    small.must("%%agent --yes --out run\nAnd the rate?")
+    assert small.value("run.text") == "12.5% of 25.0"
 
 
 def test_code_that_ignores_the_year_asked_about_is_written_again_before_it_runs(small, model):

@@ -52,7 +52,7 @@ def test_a_slip_is_mended(namespace, capsys, code, printed):
 
 
 def test_the_nearest_of_the_listed_labels_are_suggested(namespace):
-    code = mended("shop[shop['sky'] == 'sunny'], shop[shop['sky'] == 'foggy']", namespace)
+    code = mended("shop[shop['sky'] == 'sunny'], shop[shop['sky'] == 'foggy'], shop[shop['town'] == 'sunk']", namespace)
     with pytest.raises(AssertionError) as caught:
         exec(code, namespace)
     assert advice(caught.value, "", code, namespace) == "Write 'sun' instead of 'sunny', and 'fog' instead of 'foggy'."
@@ -108,6 +108,7 @@ def test_a_missing_label_stops_the_code_for_as_long_as_it_is_missing(namespace, 
         "print(np.sqrt(4)",
         "rows = len(shop)\nshop.head(rows",
         "rows = len(shop)\nfor row in rows",
+        "print((shop['sky'] == 'Hull') | (shop['town'] == 'Hull'))",
         "shop[['sold', 'Unit Price']].corr()",
         "print(shop['town'].str.contains('hull', case=False))",
     ],
@@ -131,3 +132,8 @@ def test_an_error_is_explained_without_any_value(namespace, code, hint):
         exec(code, namespace)
     said = advice(caught.value, code, code, namespace)
     assert hint in said and "Hull" not in said and "1,200" not in said
+
+
+def test_numbers_held_as_objects_stay_in_a_correlation():
+    namespace = {"rows": pd.DataFrame({"a": [1, 2, 4], "b": pd.Series([2, 1, 9], dtype=object)})}
+    assert mended("print(rows.corr())", namespace) == "print(rows.corr())"

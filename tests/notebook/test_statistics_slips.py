@@ -46,6 +46,9 @@ def test_a_test_of_normality_gives_its_p_value_and_says_what_that_means(printed,
 
 def test_the_verdict_is_at_the_users_level_and_is_left_out_where_it_could_be_taken_for_another(printed):
     assert printed("shapiro(rows['bell'])", "Normal, with alpha 0.01?")[0].startswith("At the 0.01 level")
+    assert printed("shapiro(rows['bell'])", "Drop those below 0.1. Normal at the 2.5% level?")[0].startswith(
+        "At the 0.025"
+    )
     assert printed("for name in rows:\n    shapiro(rows[name])") == []
     assert printed("shapiro(rows['bell']), shapiro(rows['tail'])") == []
 
@@ -60,3 +63,18 @@ def test_the_verdict_is_at_the_users_level_and_is_left_out_where_it_could_be_tak
 )
 def test_the_populations_spread_is_used_only_when_it_alone_is_asked_for(printed, prompt, ddof):
     assert float(*printed("print(rows['bell'].std())", prompt)) == pytest.approx(BELL.std(ddof=ddof))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "r_p = stats.pearsonr(rows['bell'], rows['bell'])[0]",
+        "p, pv = stats.pearsonr(rows['bell'], rows['bell'])",
+        "spread = rows['bell'].var() * (60 - 1) / 60",
+        "print(rows['bell'].std(), rows['bell'].std(ddof=0))",
+        "p = stats.shapiro(rows['q'])[1] if 'q' in rows else None",
+        "stats.shapiro(rows['bell'].sample(10))",
+    ],
+)
+def test_right_statistics_are_left_alone(code):
+    assert mend(code, {"rows": pd.DataFrame(ROWS), "stats": stats}, "The population variance of bell", []) == code
