@@ -18,7 +18,11 @@ from pathlib import Path
 import httpx
 import pandas as pd
 
+from agentnb.engine.settings import Settings
+
 MAX_CALLS, MAX_TOKENS = 4, 300
+# The model's code can keep smolagents' interpreter busy for far longer than any answer takes.
+PEER_SECONDS = 600
 NUMBER = re.compile(r"-?\d[\d,]*\.?\d*(?:e-?\d+)?")
 
 
@@ -62,7 +66,9 @@ def ask_agentnb(prompt, table, options):
     agentnb.load_ipython_extension(shell)
     agentnb.configure(model=options.model, base_url=options.base_url, tape="off", max_tokens_per_response=MAX_TOKENS)
     shell.run_cell(f"import pandas as pd\ndf = pd.read_csv({str(table)!r})")
-    shell.run_cell(f"%%agent --yes --out run --max-turns {MAX_CALLS}\n{prompt}")
+    cell = shell.run_cell(f"%%agent --yes --out run --max-turns {MAX_CALLS}\n{prompt}")
+    if "run" not in shell.user_ns:
+        cell.raise_error()
     run = shell.user_ns["run"]
     log = [f"{row.kind}: {row.arguments['code'] + ' => ' if row.arguments else ''}{row.result}" for row in run.steps]
     return run.text, [(reply.usage.input_tokens, reply.usage.cached_tokens) for reply in run.replies], log
@@ -107,7 +113,12 @@ def ask_bare(prompt, table, options):
 def ask_smolagents(prompt, table, options):
     task = {"prompt": prompt, "table": str(table), "model": options.model, "base_url": options.base_url}
     command = [options.peers, str(Path(__file__).with_name("peers") / "dabench_smolagents.py")]
-    done = subprocess.run(command, input=json.dumps(task), capture_output=True, text=True, check=True)
+    try:
+        done = subprocess.run(
+            command, input=json.dumps(task), capture_output=True, text=True, check=True, timeout=PEER_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        return "", [], [f"No answer in {PEER_SECONDS} s."]
     answer, counts = json.loads(done.stdout.splitlines()[-1])
     return answer, [(count, 0) for count in counts], [answer]
 
@@ -184,4 +195,7 @@ def quietly():
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "models").symlink_to(Settings().home() / "models")
+        os.environ["AGENTNB_HOME"] = home
+        main()

@@ -1,6 +1,7 @@
 """The engine's own cost beside the peers', against a server that answers at once."""
 
 import argparse
+import itertools
 import os
 import resource
 import subprocess
@@ -18,6 +19,7 @@ PEERS = {
     "loop": ["chatlas", "langchain", "local-agent-core", "openai-agents", "pydantic-ai", "smolagents"],
     "rows": ["langchain", "openai-agents", "pydantic-ai"],
 }
+NUMBERS = itertools.count()
 
 
 class Review(BaseModel):
@@ -31,15 +33,17 @@ def client_cost(python, job, library, url):
 
 
 def time_map(url, rows, concurrency):
+    """No text is ever used twice, so no row comes from the tape."""
+    texts = [f"Review {next(NUMBERS)}" for _ in range(rows)]
     pup, start = Pup("Rate.", json_response=Review, model="m", base_url=url), time.perf_counter()
-    assert pup.map([f"Review {number} of {rows}" for number in range(rows)], concurrency).stars.sum() == 4 * rows
+    assert pup.map(texts, concurrency).stars.sum() == 4 * rows
     return time.perf_counter() - start
 
 
 def report_rate(when):
     with instant_server(0.05) as url:
         time_map(url, 32, 32)
-        rates = sorted(rows / 32 * 0.05 / time_map(url, rows, 32) for rows in range(3200, 3360, 32))
+        rates = sorted(3200 / 32 * 0.05 / time_map(url, 3200, 32) for _ in range(5))
     print(f"  share of the ideal rate at 50 ms and 32 in flight, {when}: {', '.join(f'{rate:.1%}' for rate in rates)}")
 
 

@@ -12,7 +12,7 @@ from agentnb.engine.settings import Settings
 from agentnb.models.local.files import fetch
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-_MAX_TOKENS, _BATCH = 256, 16
+_MAX_TOKENS, _BATCH = 256, 4
 
 
 def _file(name: str) -> str:
@@ -30,7 +30,8 @@ def _model() -> tuple[Any, Any]:
     options = runtime.SessionOptions()
     # Spinning threads would take the cores from the search that follows, and from a local model.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.enable_cpu_mem_arena = False
+    # With small batches and no plan for each shape, memory stays near that of the weights.
+    options.enable_mem_pattern = False
     session = runtime.InferenceSession(_file("onnx/model.onnx"), options, providers=["CPUExecutionProvider"])
     tokenizer = tokenizers.Tokenizer.from_file(_file("tokenizer.json"))
     tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(_MAX_TOKENS)

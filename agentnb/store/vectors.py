@@ -45,7 +45,7 @@ def similarities(shelf: Shelf, embedder: Embedder, query: str, base: int, last: 
 
 
 def _embed_missing(shelf: Shelf, embedder: Embedder, first: int, last: int) -> None:
-    """All are stored before any is loaded. Blocks made between the model's own arrays would fragment the heap."""
+    """Each batch is stored as it is made, so an interrupt loses little."""
     lacking = (
         "SELECT place FROM entries LEFT JOIN entry_vectors USING (place) WHERE place BETWEEN ? AND ? AND vector IS NULL"
     )
