@@ -162,7 +162,13 @@ def resolve(value: Any) -> Any:
         return value
 
     async def main() -> Any:
-        return await value
+        try:
+            return await value
+        except asyncio.CancelledError as error:
+            task = asyncio.current_task()
+            if (task and task.cancelling()) or isinstance(error.__cause__, KeyboardInterrupt):
+                raise
+            raise RuntimeError("It awaited a task that was cancelled.") from error
 
     scope = current()
     loop = scope.loop or private_loop(os.getpid())
@@ -186,9 +192,9 @@ def call_back(function: Callable[..., Any], *arguments: Any) -> Any:
     async def main() -> Any:
         try:
             value = function(*arguments)
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interrupt:
             # Left alone, this would end the caller's loop, which in a notebook is the kernel's.
-            raise asyncio.CancelledError from None
+            raise asyncio.CancelledError from interrupt
         return await value if inspect.isawaitable(value) else value
 
     return resolve(main())

@@ -66,6 +66,16 @@ def test_many_nested_pups_do_not_deadlock():
     assert asyncio.run(main()) == ["met True"] * 60
 
 
+def test_a_tool_that_awaits_a_cancelled_task_has_failed_and_is_no_interrupt():
+    async def fetch():
+        task = asyncio.create_task(asyncio.sleep(60))
+        task.cancel()
+        await task
+
+    agent = AgentSession(model=uses("fetch"), tools=[fetch])
+    assert "cancelled" in agent.chat("Go") and "cancelled" in asyncio.run(agent.achat("Again"))
+
+
 def test_cancelling_reaches_an_async_tool():
     async def main():
         started, cancelled = asyncio.Event(), asyncio.Event()
