@@ -103,16 +103,21 @@ def read_first(code: str) -> set[str]:
 
 def changed(code: str) -> set[str]:
     """The names that the code visibly rebinds or changes in place."""
-    found = bound(code)
+    found, aliases = set[str](), []
     for node in ast.walk(parse(code)):
         match node:
+            case ast.Assign([ast.Name(alias)], ast.Name(name)):
+                aliases.append((alias, name))
             case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store() | ast.Del()):
                 found.add(root(node))
             case ast.Call(ast.Attribute(owner, method), _, keywords):
                 adds_to_a_set = method == "add" and isinstance(owner, ast.Name)
                 if adds_to_a_set or method in _CHANGES_IN_PLACE or any(word.arg == "inplace" for word in keywords):
                     found.add(root(owner))
-    return found - {""}
+    for alias, name in reversed(aliases):
+        if alias in found:
+            found.add(name)
+    return (found | bound(code)) - {""}
 
 
 def root(node: ast.AST) -> str:

@@ -75,9 +75,10 @@ def test_with_no_stdin_the_call_is_denied_and_the_variable_untouched(kernel, mod
     assert kernel.value("[x, run.trace.status.tolist()]") == [1, ["ok", "denied"]]
 
 
-def test_a_no_reaches_the_model_with_its_reason_and_the_question_names_what_would_change(kernel, model):
+@pytest.mark.parametrize("change", ["sales.dropna(inplace=True)", "rows = sales\nsame = rows\nsame['n'] = 0"])
+def test_a_no_reaches_the_model_with_its_reason_and_the_question_names_what_would_change(kernel, model, change):
     kernel.must(SALES)
-    model.will(python("sales.dropna(inplace=True)\nfresh = 1"), "As you wish.")
+    model.will(python(f"{change}\nfresh = 1"), "As you wish.")
     cell = kernel.must("%%agent\nClean it", answers=["no keep the rows"])
     assert "overwrite sales." in cell.questions[0] and "keep the rows" in model.last_said()
     assert kernel.value("'fresh' in dir()") is False
