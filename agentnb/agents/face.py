@@ -32,7 +32,7 @@ from agentnb.engine.settings import Settings
 from agentnb.engine.shape import Shape
 from agentnb.engine.tool import ToolDef
 from agentnb.models.adapted import Adapted
-from agentnb.models.choose import connect, forget_servers, named_model, split_name
+from agentnb.models.choose import connect, forget_servers, named_model, named_server, split_name
 from agentnb.models.provider import LLMProvider
 from agentnb.store.sessions import SessionStore
 from agentnb.tape.choose import choose_deck
@@ -69,6 +69,8 @@ class Options:
     """Above 0, the request is another try at one that the tape may hold, and is recorded beside it."""
     conditions: Sequence[Condition] = ()
     parts: dict[str, str] = field(default_factory=dict)
+    server: str | None = None
+    """What the tape notes of the address, in a worker whose settings no longer hold it."""
     step_name: str = ""
     before_asking: Callable[[Adapted, Session], None] | None = None
 
@@ -174,7 +176,8 @@ def perform(
     recorder, model, spent = None, None, scope.current().spent
     if deck:
         parts = tape_parts(task, settings, options.attempt) | options.parts
-        recorder = Recorder(deck, session, turn, parts, named_model(settings), task.conditions, options.fresh)
+        server = options.server or named_server(settings)
+        recorder = Recorder(deck, session, turn, parts, named_model(settings), server, task.conditions, options.fresh)
         recorder.sampled = bool(temperature) and "count" not in parts
         recorder.project, recorder.step_name = task.project, task.step_name
 

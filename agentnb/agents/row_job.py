@@ -13,7 +13,7 @@ from agentnb.engine.events import Event, Retrying
 from agentnb.engine.messages import Json, digest, user_message
 from agentnb.engine.model import Usage
 from agentnb.engine.settings import Settings
-from agentnb.models.choose import named_model
+from agentnb.models.choose import named_model, named_server
 from agentnb.models.provider import LLMProvider
 from agentnb.tape.file import Reel
 from agentnb.tape.recorder import Deck, Recorder, topic_of
@@ -42,6 +42,7 @@ class RowJob:
     records_for_others: bool = False
     stop: scope.Stop | None = None
     slow_down: Callable[[], None] | None = None
+    server: str | None = None
 
     def off_tape(self) -> "RowJob":
         """A copy that hands its replies back, for the batch to record."""
@@ -50,10 +51,13 @@ class RowJob:
     def portable(self, provider: LLMProvider) -> "RowJob":
         """A copy for another process, which has neither this one's tape nor its environment."""
         settings = self.settings.detached(model=provider, tape="off", api_key=None, home=None)
-        return replace(self.off_tape(), settings=settings, stop=None, slow_down=None)
+        return replace(
+            self.off_tape(), settings=settings, stop=None, slow_down=None, server=named_server(self.settings)
+        )
 
     def _options(self, count: int) -> Options:
-        return Options(approver=Approver(self.approve), turn_id="row", parts={"count": str(count)} if count else {})
+        parts = {"count": str(count)} if count else {}
+        return Options(approver=Approver(self.approve), turn_id="row", parts=parts, server=self.server)
 
     def identity(self, text: Row) -> str:
         return digest(text, tape_parts(self.pup.task(user_message(text), Options()), self.settings))
@@ -65,7 +69,8 @@ class RowJob:
         options = self._options(count)
         task = self.pup.task(message, options)
         parts, turn = tape_parts(task, self.settings) | options.parts, task.session.begin(message)
-        return Recorder(self.deck, task.session, turn, parts, named_model(self.settings)).has_reply()
+        model, server = named_model(self.settings), named_server(self.settings)
+        return Recorder(self.deck, task.session, turn, parts, model, server).has_reply()
 
     def __call__(self, text: Row, count: int) -> Outcome:
         outcome = self._attempt(text, self._options(count))

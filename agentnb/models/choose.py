@@ -2,10 +2,12 @@
 
 import threading
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
 from agentnb.engine.errors import ModelUnavailable, SetupError
+from agentnb.engine.messages import digest
 from agentnb.engine.secrets import protect
 from agentnb.engine.settings import Settings
 from agentnb.models.adapted import Adapted
@@ -41,6 +43,19 @@ def named_model(settings: Settings) -> str | None:
 
         return label(model) if model else "local"
     return (model.removesuffix(":latest") if provider in ("", "ollama") else f"{provider}:{model}") or None
+
+
+def named_server(settings: Settings) -> str | None:
+    """A hash of the address that the user has named. Two servers may give one name to different models."""
+    named = settings.get("model")
+    provider = split_name(named)[0]
+    url = None if isinstance(named, LLMProvider) or provider == "local" else _named_url(settings, provider)[0]
+    return _hash_of(url) if url else None
+
+
+@lru_cache(maxsize=64)
+def _hash_of(url: str) -> str:
+    return digest(_origin(url), urlsplit(url).path.rstrip("/").removesuffix("/v1"))[:12]
 
 
 def connect(settings: Settings) -> Adapted:
@@ -85,10 +100,8 @@ def forget_servers() -> None:
     _known.clear()
 
 
-def _url_and_key(settings: Settings, provider: str) -> tuple[tuple[str, bool] | None, str | None]:
-    """The address, with whether it is the provider's own, and the one key that may be sent to it."""
-    if provider == "local":
-        return None, None
+def _named_url(settings: Settings, provider: str) -> tuple[str | None, bool, int]:
+    """The address, whether it is the provider's own, and the layer of the settings that gives it."""
     endpoint = ENDPOINTS[provider or "ollama"]
     url, own, url_layer = None, True, 0
     for url_layer in range(4):
@@ -99,6 +112,15 @@ def _url_and_key(settings: Settings, provider: str) -> tuple[tuple[str, bool] | 
             break
         if url := settings.variable_at(url_layer, endpoint.url_variable):
             break
+    return url, own, url_layer
+
+
+def _url_and_key(settings: Settings, provider: str) -> tuple[tuple[str, bool] | None, str | None]:
+    """The address, with whether it is the provider's own, and the one key that may be sent to it."""
+    if provider == "local":
+        return None, None
+    endpoint = ENDPOINTS[provider or "ollama"]
+    url, own, url_layer = _named_url(settings, provider)
     redirected = url and url_layer == Settings.DOTENV and _origin(url) != _origin(endpoint.url)
     for layer in range(4):
         key = settings.at(layer, "api_key")

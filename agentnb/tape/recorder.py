@@ -64,6 +64,8 @@ class Recorder:
     """Hashes of what the whole turn was given: instructions, tools, schema and sampling."""
     model: str | None
     """The model that the user has named. Without one, any model's reply will do."""
+    server: str | None
+    """A hash of the address that the user has named. Without one, any server's reply will do."""
     conditions: Sequence[Condition] = ()
     fresh: bool = False
     sampled: bool = False
@@ -123,6 +125,8 @@ class Recorder:
         entry = self._entry(self._request) | {"model": reply.model, "endpoint": reply.endpoint}
         entry["reply"] = {name: value for name, value in said.items() if value} | {"finish": reply.finish}
         entry |= {"usage": vars(reply.usage), "seconds": round(reply.seconds, 2)}
+        if self.server:
+            entry["server"] = self.server
         if images := self._images(reply.saw_images):
             entry["images"] = images
         asked = list(self.turn.messages)
@@ -201,6 +205,9 @@ class Recorder:
         served = entry.get("model", "")
         if self.model not in (None, served) and not (self.model == "local" and served.startswith("local:")):
             found.append(f"the model (it was {served})")
+        # A test replays on any machine, whatever address is set there.
+        if self.server and entry.get("server", self.server) != self.server and not self.deck.replay_only:
+            found.append("the server's address")
         if compare_images and entry.get("images") != self._images(entry.get("images", [False])[0]):
             found.append("an image")
         return list(filter(None, found))

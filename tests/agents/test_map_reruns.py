@@ -1,5 +1,8 @@
 """Running `map()` again, its limits, and inputs that are more than text."""
 
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from multiprocessing import get_context
 from typing import Literal
 
 import numpy as np
@@ -27,6 +30,17 @@ def test_a_row_that_tripped_a_guard_is_asked_again():
     script = [ToolCall("look")] * 3 + ["Found."]
     pup = Pup("Look.", tools=[look], model=ScriptedModel(script))
     assert [pup.map(["a"]).status[0] for _ in range(3)] == ["failed", "ok", "ok"]
+
+
+@pytest.mark.parametrize("in_processes", [False, True])
+def test_two_servers_that_use_one_model_name_each_give_their_own_answers(servers, in_processes):
+    first, second = servers(), servers()
+    first.script, second.script = lambda _: "from the first", lambda _: "from the second"
+    urls = [first.url, second.url, f"{first.url}/", second.url]
+    with ProcessPoolExecutor(1, get_context("spawn")) if in_processes else nullcontext() as executor:
+        frames = [Pup("Say.", model="default", base_url=url).map(["a"], executor=executor) for url in urls]
+    assert [frame.iloc[0, 0] for frame in frames] == ["from the first", "from the second"] * 2
+    assert len(first.requests) == len(second.requests) == 1
 
 
 @pytest.fixture

@@ -87,6 +87,12 @@ def test_in_replay_mode_a_miss_names_the_step_and_the_difference(recorded, model
     assert model.paths == []
 
 
+def test_a_test_replays_whatever_address_is_set(recorded, servers):
+    elsewhere = servers()
+    configure(tape_mode="replay")
+    assert ask(base_url=elsewhere.url).text == "It is 4 m" and elsewhere.paths == []
+
+
 def test_python_calls_use_no_tape_unless_given_one(home):
     pup = Pup("Go.", model=ScriptedModel(["one", "two"]))
     assert [pup.run_sync("Hi"), pup.run_sync("Hi")] == ["one", "two"] and not list(home.rglob("*.jsonl"))
