@@ -4,6 +4,7 @@ import calendar
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from agentnb.engine.context import form_of, with_variables
 from agentnb.engine.messages import Message
@@ -12,12 +13,14 @@ from agentnb.models.grounding import stems
 from agentnb.models.text_history import as_output
 
 _MONTHS = {str(number): calendar.month_name[number] for number in range(1, 13)}
+_SERIES_NAME = re.compile(r"^Name: (.+), dtype: float64$", re.MULTILINE)
 _ROW = re.compile(r"^(\S+(?: \S+)*) {2,}(-?\d+(?:\.\d+)?(?:e[-+]\d+)?)$", re.MULTILINE)
 
 
 def reworded(messages: Sequence[Message]) -> list[Message]:
     # Shown the form of the answer, a small model fills it in without running code. The loop asks for it afterwards.
-    return _out_of_a_rut(_reminded([replace(one, text=one.text.removesuffix(form_of(one))) for one in messages]))
+    messages = [replace(one, text=one.text.removesuffix(form_of(one))) for one in messages]
+    return _out_of_a_rut(_reminded(_without_self_correlation(messages)))
 
 
 def write_result(message: Message) -> str:
@@ -52,6 +55,17 @@ def _extremes(output: str) -> str:
     return "".join(
         f"\nThe {word} is {months.get(label, f'{lines[0]} {label}')}, with {value}." for word, (label, value) in named
     )
+
+
+def _without_self_correlation(messages: Sequence[Message]) -> list[Message]:
+    """From one column of a correlation matrix, a small model reports the 1.0 that the column has with itself."""
+    result = list(messages)
+    for at, (asked, answered) in enumerate(pairwise(messages), 1):
+        if any(".corr(" in str(call.arguments) for call in asked.calls):
+            for name in _SERIES_NAME.findall(answered.text):
+                own_row = rf"(?:^|(?<=: )){re.escape(name)} {{2,}}1\.0+\n"
+                result[at] = replace(answered, text=re.sub(own_row, "", result[at].text, flags=re.MULTILINE))
+    return result
 
 
 def _reminded(messages: Sequence[Message]) -> list[Message]:

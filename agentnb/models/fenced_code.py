@@ -11,7 +11,7 @@ from agentnb.engine.tool import ADDED, ToolDef
 from agentnb.models.call_markup import recover_calls
 from agentnb.models.choices import add_choice
 from agentnb.models.code_history import reworded, write_result
-from agentnb.models.rounding import rounded_rightly
+from agentnb.models.rounding import rounded_rightly, with_places_asked
 from agentnb.models.signatures import read_calls, signature, source_of
 from agentnb.models.text_history import BLOCK, Complete, as_plain, exchanges
 
@@ -98,6 +98,7 @@ def ask(request: Request, tool: ToolDef, can_constrain: bool, complete: Complete
     if not reply.calls and reply.text and reply.finish == "stop" and request.messages[-1].role == "tool":
         turn = request.messages[max(at for at, one in enumerate(request.messages) if one.role == "user") :]
         reply.text = rounded_rightly(reply.text, "\n".join(one.text for one in turn))
+        reply.text = with_places_asked(reply.text, turn[0].text, turn[-1].text)
         if can_constrain:
             add_choice(reply, turn, plain, complete)
     live.finish(reply.text)

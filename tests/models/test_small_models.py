@@ -156,11 +156,34 @@ def test_a_figure_that_is_cut_short_is_rounded_but_a_bound_is_not(small, model):
     assert small.value("run.text") == "12.5% of 25.0"
 
 
+@pytest.mark.parametrize(
+    ("wish", "expected"),
+    [
+        ("Give r to two decimal places, and the p-value to 4 decimals.", "r is -0.26 and p is 0.2909, not below 0.29"),
+        ("Round to three decimal places.", "r is -0.256 and p is 0.291, not below 0.29"),
+        ("Give the slope to one decimal and the rest to six decimals.", "r is -0.26 and p is 0.29, not below 0.29"),
+        ("Round to one decimal place.", "r is -0.26 and p is 0.29, not below 0.29"),
+    ],
+)
+def test_a_figure_gets_back_the_decimal_places_that_were_asked_for(small, model, wish, expected):
+    model.will(block("print('r:', -0.255996, 'p_value:', 0.290906)"), "r is -0.26 and p is 0.29, not below 0.29")
+    small.must(f"%%agent --yes --out run\nAre they related? {wish}")
+    assert small.value("run.text") == expected
+
+
 def test_code_that_ignores_the_year_asked_about_is_written_again_before_it_runs(small, model):
     model.will(block("total = 1"), block("total = 2014"), "Done.", block("print(2015)"), "Done.")
     assert "total = 1" not in small.must("%%agent --yes\nThe total in 2014?").text and small.value("total") == 2014
     small.must("%%agent --yes\nAnd in 2015?")
     assert len(model.requests) == 5
+
+
+def test_the_model_does_not_see_a_columns_correlation_with_itself_but_the_user_does(small, model):
+    small.must("homes = pd.DataFrame({'price': [1, 2, 4], 'net price': [2, 4, 8], 'age': [3, 2, 2]})")
+    model.will(block("print(homes.corr()['price'].round(2))"), "Net price.")
+    cell = small.must("%%agent --yes\nWhat goes with price?")
+    assert model.last_said().split("\n")[1:3] == ["net price    1.00", "age         -0.76"]
+    assert "price        1.00" in cell.text
 
 
 def test_the_model_is_told_the_highest_and_lowest_of_a_printed_series(small, model):
