@@ -29,6 +29,7 @@ def stems(text: str) -> set[str]:
 
 
 def _numbers(text: str) -> list[float]:
+    text = re.sub(r"(?<=\d) ?[x*\xd7] ?10(?:\^|\*\*)[({]?(?=-?\d)", "e", text) + f" {text}"
     written = re.findall(r"\d*\.?\d+(?:e-?\d+)?", f"{text} {text.replace(',', '')}")
     return [*map(float, written), *(_WORDS[word] for word in re.findall(r"[a-z]+", text.lower()) if word in _WORDS)]
 
@@ -56,17 +57,20 @@ class Evidence:
         field = field if isinstance(field, dict) else {}
         if isinstance(value, list | dict):
             items = value.values() if isinstance(value, dict) else value
-            return not value or any(self._gives(item, name, field.get("items"), is_required) for item in items)
+            return 2 * sum(self._gives(item, name, field.get("items"), is_required) for item in items) >= len(value)
         if isinstance(value, bool) or value is None or value == field.get("default"):
             return True
         if value == name and name.casefold() not in self._text:
             return False
         if isinstance(value, str):
             # A model composes a query or a command, and picks from a list of choices. Neither is invention.
-            if _COMPOSED.search(name.lower()) or (is_required and "enum" in field) or value.casefold() in self._text:
+            if _COMPOSED.search(name.lower()) or (is_required and "enum" in field):
                 return True
-            is_code = value.isupper() and len(value) < 6
-            return is_code or bool(stems(value) & self._stems or (set(_numbers(value)) - {0, 1}) & self._numbers)
+            if len(value) == 1 and value.isascii() and value.isalpha():
+                return value.casefold() in self._stems
+            if value.casefold() in self._text or (value.isupper() and len(value) < 6):
+                return True
+            return bool(stems(value) & self._stems or (set(_numbers(value)) - {0, 1}) & self._numbers)
         return value in (0, 1) or any(
             math.isclose(abs(value), number * scale) for number in self._numbers for scale in _SCALES
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations
 
 from agentnb.engine.messages import Json, Message, ToolCall
 from agentnb.engine.model import Reply, Request
@@ -48,8 +48,11 @@ def ask(request: Request, can_constrain: bool, complete: Complete) -> Reply:
         if can_constrain and reply.finish == "stop" and not all(_is_valid(call, tools) for call in reply.calls):
             reply = _ask_again(plain, reply, complete, tools, _AS_JSON, _constraint(reply.calls, tools))
         are_valid = reply.calls and all(_is_valid(call, tools) for call in reply.calls)
-        if are_valid and (doubt := _doubt(request, reply.calls, tools)):
-            reply = _ask_again(plain, reply, complete, tools, doubt)
+        if are_valid:
+            evidence = Evidence([request.system, *(message.text for message in request.messages)])
+            reply.calls = _without_afterthoughts(reply.calls, evidence, tools)
+            if doubt := _doubt(reply.calls, evidence, tools):
+                reply = _ask_again(plain, reply, complete, tools, doubt)
     live.finish(reply.text)
     return reply
 
@@ -106,27 +109,39 @@ def _ask_again(
     return replace(again, usage=reply.usage) if is_usable else reply
 
 
-def _doubt(request: Request, calls: list[ToolCall], tools: Mapping[str, ToolDef]) -> str | None:
+def _lacks_values(call: ToolCall, evidence: Evidence, tool: ToolDef) -> bool:
+    return not set(evidence.invented(call, tool)).isdisjoint(tool.parameters.get("required", ()))
+
+
+def _without_afterthoughts(calls: list[ToolCall], evidence: Evidence, tools: Mapping[str, ToolDef]) -> list[ToolCall]:
+    """After a sound call they try another tool with made-up values. If it is needed, it can wait for the result."""
+    sound = {call.name for call in calls if not _lacks_values(call, evidence, tools[call.name])}
+    return [call for call in calls if call.name in sound] or calls
+
+
+def _doubt(calls: list[ToolCall], evidence: Evidence, tools: Mapping[str, ToolDef]) -> str | None:
     """What to say to a model whose calls rest on values that nobody gave. If it insists, the calls go ahead."""
-    evidence = Evidence([request.system, *(message.text for message in request.messages)])
-    invented = [(call, evidence.invented(call, tools[call.name])) for call in calls]
-    if not (names := list(dict.fromkeys(name for _, found in invented for name in found))):
+    if not (names := list(dict.fromkeys(name for call in calls for name in evidence.invented(call, tools[call.name])))):
         return None
-    hopeless = [
-        call.name for call, found in invented if set(found) & set(tools[call.name].parameters.get("required", ()))
-    ]
-    if len(hopeless) == len(calls):
+    lacking = [call for call in calls if _lacks_values(call, evidence, tools[call.name])]
+    if len(lacking) == len(calls):
         advice = "Do not call a function that lacks its values. Answer in words."
+    elif lacking:
+        advice = "Write the calls again, leaving out those that lack their values."
     else:
-        advice = f"Write the calls again, leaving out {' and '.join(dict.fromkeys(hopeless) or names)}."
+        advice = f"Write the calls again, leaving out {' and '.join(names)}."
     return f"My request gives no {' and no '.join(names)}. {advice}"
 
 
 def _without_drafts(calls: list[ToolCall]) -> list[ToolCall]:
-    """A call that the next one repeats with more arguments was a draft. Running both would book the ticket twice."""
-    drafts = [
-        one
-        for one, other in pairwise(calls)
-        if one.name == other.name and one.arguments.items() < other.arguments.items()
-    ]
-    return [call for call in calls if not any(call is draft for draft in drafts)]
+    """A call was a draft if the next repeats it with more arguments, or a later one with more switches.
+
+    Running both would book the ticket twice.
+    """
+    drafts = set()
+    for (at, one), (later, other) in combinations(enumerate(calls), 2):
+        if one.name == other.name and one.arguments.items() < other.arguments.items():
+            added = [value for name, value in other.arguments.items() if name not in one.arguments]
+            if later == at + 1 or all(isinstance(value, bool) for value in added):
+                drafts.add(at)
+    return [call for at, call in enumerate(calls) if at not in drafts]

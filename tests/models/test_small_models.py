@@ -53,6 +53,30 @@ def test_a_value_that_nobody_gave_is_questioned_once(chat, booked):
     assert booked == [("Paris", 1)]
 
 
+@pytest.mark.parametrize(
+    ("written", "ran"),
+    [
+        ('mix(["rye", "salt", "yeast"], 2.5e-3)', 1),
+        ('mix(["rye", "milk", "eggs"], 2.5e-3)', 0),
+        ('mix(["rye"], 2.5e-3, oven="B")', 1),
+        ('mix(["rye"], 2.5e-3, oven="Y")', 0),
+        ('mix(["rye"], 2.5e-3)\nmix(["salt"], 2.5e-3)\nmix(["rye"], 2.5e-3, slowly=True)', 2),
+        ('mix(["rye"], 2.5e-3)\norder(crates=47)', 1),
+    ],
+    ids=["a list mostly given", "mostly made up", "a letter given", "made up", "a draft", "an afterthought"],
+)
+def test_only_calls_that_rest_on_the_request_run(written, ran):
+    def mix(parts: list[str], tonnes: float, oven: str = "", slowly: bool = False) -> None:
+        calls.append(parts)
+
+    def order(crates: int) -> None:
+        calls.append(crates)
+
+    calls, model = [], ScriptedModel([written, "Done."], tools=False)
+    AgentSession(model=model, tools=[mix, order]).chat("Slowly mix 2.5 x 10^-3 tonnes of rye and salt for oven B")
+    assert len(calls) == ran and 47 not in calls
+
+
 @pytest.fixture
 def small(model, kernels):
     model.be_ollama(["completion"])
