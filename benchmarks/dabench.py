@@ -84,11 +84,11 @@ def ask_bare(prompt, table, options):
         "When you have seen its output, give the answer with no code."
     )
     said = [
-        "Columns of df: a (int64)\nWhat is the largest a?",
+        "What is the largest a?\n\nUse the variable df. Its columns: a (int64)",
         "```python\nprint(df['a'].max())\n```",
         "Output:\n7",
         "The largest a is 7.",
-        f"Columns of df: {columns}\n{prompt}",
+        f"{prompt}\n\nUse the variable df. Its columns: {columns}",
     ]
     counts = []
     for _ in range(MAX_CALLS):
