@@ -18,6 +18,7 @@ _WORDS |= {"week": 7, "fortnight": 14, "month": 30, "decade": 10, "century": 100
 _WORDS |= {"half": 0.5, "double": 2, "twice": 2, "triple": 3}
 # A value may be restated as a fraction, or in other units.
 _SCALES = (1, 1e-2, 1e-3, 1e-6, 1e-9, 1e2, 1e3, 1e6, 1e9, 12, 60, 3600, 24, 7, 365)
+_TIMES_TEN_TO_THE = re.compile(r"(?<=\d) ?[x*\xd7] ?10(?:\^|\*\*)[({]?(?=-?\d)")
 _COMPOSED = re.compile(
     r"command|code|query|express|sql|text|message|content|title|prompt|pattern|path|file|format"
     r"|input|body|purpose|descr|summary|name|key|tags|unit|zone|lang|curren|symbol|ticker|func|equat|action|oper"
@@ -29,8 +30,8 @@ def stems(text: str) -> set[str]:
 
 
 def _numbers(text: str) -> list[float]:
-    text = re.sub(r"(?<=\d) ?[x*\xd7] ?10(?:\^|\*\*)[({]?(?=-?\d)", "e", text) + f" {text}"
-    written = re.findall(r"\d*\.?\d+(?:e-?\d+)?", f"{text} {text.replace(',', '')}")
+    as_python = _TIMES_TEN_TO_THE.sub("e", text.replace(",", ""))
+    written = re.findall(r"\d*\.?\d+(?:e-?\d+)?", f"{text} {as_python}")
     return [*map(float, written), *(_WORDS[word] for word in re.findall(r"[a-z]+", text.lower()) if word in _WORDS)]
 
 

@@ -26,6 +26,6 @@ def choose_deck(settings: Settings, private: str | None = None) -> Deck | None:
         return deck
     own = open_tape(private_folder(settings.home(), settings.folder) / private) if private else None
     if named is None and own:
-        return Deck(own, None, replay_only)
+        return Deck(own, None, replay_only, is_private=True)
     # A test must pass on the file alone, so replay mode never looks in the private tape.
     return Deck(open_tape(named), None if replay_only else own, replay_only)

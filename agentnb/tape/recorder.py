@@ -48,6 +48,7 @@ class Deck:
     tape: Tape
     private: Tape | None = None
     replay_only: bool = False
+    is_private: bool = False
 
     def replies(self, name: str, value: str) -> Iterator[tuple[Tape, Json]]:
         """The recorded replies with this key or topic."""
@@ -65,7 +66,7 @@ class Recorder:
     model: str | None
     """The model that the user has named. Without one, any model's reply will do."""
     server: str | None
-    """A hash of the address that the user has named. Without one, any server's reply will do."""
+    """A hash of the address that the user has named, if any."""
     conditions: Sequence[Condition] = ()
     fresh: bool = False
     sampled: bool = False
@@ -194,10 +195,10 @@ class Recorder:
         """Replay mode takes a reply to other images, since plots differ by machine, but only as a last resort."""
         for compare_images in (True, False) if self.deck.replay_only else (True,):
             for tape, entry in self.deck.replies("key", key):
-                if not self._objections(entry, compare_images):
+                if not self._objections(tape, entry, compare_images):
                     yield tape, entry
 
-    def _objections(self, entry: Json, compare_images: bool) -> list[str]:
+    def _objections(self, tape: Tape, entry: Json, compare_images: bool) -> list[str]:
         found = [
             condition.differs(entry.get("needs", {}).get(condition.name), entry["at"], self.turn.messages)
             for condition in self.conditions
@@ -205,19 +206,25 @@ class Recorder:
         served = entry.get("model", "")
         if self.model not in (None, served) and not (self.model == "local" and served.startswith("local:")):
             found.append(f"the model (it was {served})")
-        # A test replays on any machine, whatever address is set there.
-        if self.server and entry.get("server", self.server) != self.server and not self.deck.replay_only:
+        if self._is_another_server(tape, entry.get("server")):
             found.append("the server's address")
         if compare_images and entry.get("images") != self._images(entry.get("images", [False])[0]):
             found.append("an image")
         return list(filter(None, found))
 
+    def _is_another_server(self, tape: Tape, recorded: str | None) -> bool:
+        """A file goes to other machines, where no address may be set, and a test replays whatever is set."""
+        if recorded == self.server or self.deck.replay_only:
+            return False
+        is_private = self.deck.is_private or tape is self.deck.private
+        return bool(self.model or self.server if is_private else recorded and self.server)
+
     def _nearest_difference(self, request: Json) -> str | None:
         candidates = []
-        for _, entry in self.deck.replies("topic", request["topic"]):
+        for tape, entry in self.deck.replies("topic", request["topic"]):
             then, now = entry.get("parts", {}), request["parts"]
             changed = [label for name, label in _PART_NAMES.items() if then.get(name) != now.get(name)]
-            candidates.append(changed + self._objections(entry, not self.deck.replay_only))
+            candidates.append(changed + self._objections(tape, entry, not self.deck.replay_only))
         nearest = min(candidates, key=len, default=[])
         return " and ".join(nearest) or None
 

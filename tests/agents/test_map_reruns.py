@@ -2,6 +2,7 @@
 
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 from multiprocessing import get_context
 from typing import Literal
 
@@ -11,6 +12,7 @@ import pytest
 from pydantic import BaseModel, field_validator
 
 from agentnb import Image, ModelError, Pup, PupError, Reply, ScriptedModel, ToolCall, Usage
+from agentnb.models.endpoints import ENDPOINTS
 
 
 def said(request):
@@ -41,6 +43,17 @@ def test_two_servers_that_use_one_model_name_each_give_their_own_answers(servers
         frames = [Pup("Say.", model="default", base_url=url).map(["a"], executor=executor) for url in urls]
     assert [frame.iloc[0, 0] for frame in frames] == ["from the first", "from the second"] * 2
     assert len(first.requests) == len(second.requests) == 1
+
+
+def test_the_default_address_is_told_from_one_that_is_named(servers, monkeypatch):
+    usual, other = servers(), servers()
+    usual.be_ollama(["completion"])
+    usual.script, other.script = lambda _: "from the usual", lambda _: "from the other"
+    monkeypatch.delenv("OLLAMA_HOST")
+    monkeypatch.setitem(ENDPOINTS, "ollama", replace(ENDPOINTS["ollama"], url=usual.root))
+    for text, urls in (("a", [None, other.url]), ("b", [other.url, None])):
+        answers = {url: Pup("Say.", model="mock", base_url=url).map([text]).iloc[0, 0] for url in urls}
+        assert answers == {None: "from the usual", other.url: "from the other"}
 
 
 @pytest.fixture
